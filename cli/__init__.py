@@ -1,0 +1,1 @@
+"""The `fls` command line."""
