@@ -1,0 +1,312 @@
+"""An archive's labels, kept as a history of actions that can each be undone."""
+
+import sqlite3
+import time
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xxhash
+from numpy.typing import NDArray
+
+from fls_gpu.errors import ArchiveError, SettingsError
+from fls_gpu.schema import BACKGROUND
+from fls_gpu.spans import Spans
+from fls_gpu.store.label_file import settle, transaction
+
+Box = tuple[float, float, float, float]  # left, top, right and bottom edges in source pixels
+
+ORIGINS = ("person", "imported", "propagated")  # the most trusted first
+KINDS = ("cells", "box")
+MAX_NAME = 200
+NO_END = 1 << 62
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Label:
+    """A class for some cells of a frame. With the kind `box`, the object lies within them."""
+
+    frame: int
+    spans: Spans
+    label: str
+    origin: str = "person"
+    kind: str = "cells"
+    box: Box | None = None
+
+
+@dataclass(frozen=True)
+class Action:
+    """One step of the history. Of its labels, `count` took effect."""
+
+    id: int
+    count: int
+
+
+@dataclass(frozen=True)
+class Labels:
+    """The labels in one file. Any number of threads and processes may use it at once."""
+
+    path: Path
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "path", Path(self.path))
+
+    def add(self, labels: Iterable[Label], note: str = "") -> Action:
+        """Label outlines as one action, replacing their labels unless those are more trusted."""
+        rows = list(map(_row, labels))
+        with transaction(self.path, write=True) as file:
+            return _insert(file, _begin(file, "label", note, len(rows)), rows)
+
+    def add_import(
+        self, source: str, labels: Iterable[Label], complete_frames: Iterable[int] = ()
+    ) -> Action | None:
+        """Add a file's labels in place of its earlier ones; None if they are all here already.
+
+        `source` names the file, as its absolute path does. On `complete_frames`, whatever has no
+        label is background.
+        """
+        rows, frames = list(map(_row, labels)), sorted({int(frame) for frame in complete_frames})
+        hasher = xxhash.xxh3_128(repr(frames).encode())
+        for row in rows:
+            hasher.update(repr((row[:2], row[3:])).encode())
+        digest, source = hasher.hexdigest(), source.encode(errors="backslashreplace").decode()
+        with transaction(self.path, write=True) as file:
+            known = file.execute(
+                "SELECT action, source, digest, action IN standing FROM imports "
+                "JOIN actions ON id = action WHERE undone IS NULL"
+            ).fetchall()
+            same = {action for action, _, other, stands in known if other == digest and stands}
+            earlier = {action for action, name, _, _ in known if name == source}
+            current = {action for action, name, _, stands in known if name == source and stands}
+            if same and current <= same:
+                if not current:  # a copy: correcting it later must replace these labels too
+                    file.execute("INSERT INTO imports VALUES (?,?,?)", (max(same), source, digest))
+                return None
+            action = _begin(file, "import", source, len(rows))
+            file.execute("INSERT INTO imports VALUES (?,?,?)", (action, source, digest))
+            file.executemany("INSERT INTO replaced VALUES (?,?)", ((a, action) for a in earlier))
+            file.executemany("INSERT INTO complete VALUES (?,?)", ((f, action) for f in frames))
+            # Classes renamed since the file was first imported keep their new names.
+            for since, old, new in _class_changes(file):
+                if old is not None and since > min(earlier, default=NO_END):
+                    rows = [(*row[:-1], new) if row[-1] == old else row for row in rows]
+            return _insert(file, action, rows)
+
+    def remove(self, label_ids: Iterable[int], note: str = "") -> Action:
+        """Leave these labels' outlines unlabelled, as one action."""
+        ids = {int(label_id) for label_id in label_ids}
+        with transaction(self.path, write=True) as file:
+            action = _begin(file, "remove", note, len(ids))
+            count = file.executemany(
+                "INSERT INTO labels (action, frame, outline) "
+                "SELECT ?, frame, outline FROM labels WHERE id = ? AND live",
+                ((action, label_id) for label_id in ids),
+            ).rowcount
+            settle(file, action)
+            return Action(action, count)
+
+    def undo(self, action: int | None = None) -> int | None:
+        """Undo an action, by default the latest. Returns its id, or None if there is none left."""
+        if not self.path.exists():
+            return None
+        with transaction(self.path, write=True) as file:
+            undone, kind = file.execute(
+                "SELECT max(id), kind FROM actions WHERE undone IS NULL AND id = coalesce(?, id)",
+                (None if action is None else int(action),),
+            ).fetchone()
+            if undone is None:
+                return None
+            file.execute("UPDATE actions SET undone = ? WHERE id = ?", (time.time_ns(), undone))
+            file.execute("UPDATE state SET revision = revision + 1")
+            settle(file, undone)
+            if kind in ("rename", "merge"):
+                file.execute("UPDATE labels SET label = given WHERE label != given")
+                _rename(file, [change for change in _class_changes(file) if change[1] is not None])
+            return int(undone)
+
+    def create_class(self, name: str) -> Action:
+        """Add a class that has no labels yet."""
+        name = class_name(name)
+        with transaction(self.path, write=True) as file:
+            action = _begin(file, "class", name, 0)
+            _declare(file, action, [name])
+            return Action(action, 0)
+
+    def rename_class(self, old: str, new: str, *, merge: bool = False) -> Action:
+        """Give a class a name that is not in use, or with `merge` one that is."""
+        new = class_name(new)
+        with transaction(self.path, write=True) as file:
+            classes = _classes(file)
+            if old not in classes:
+                raise ArchiveError(f"There is no class {old!r}. The classes are {classes}.")
+            others = {name.casefold(): name for name in (*classes, BACKGROUND) if name != old}
+            new = others.get(new.casefold(), new)
+            if new != old and new in classes and not merge:
+                raise ArchiveError(f"There is a class {new!r}. Merge the two, or use another name.")
+            query = "SELECT count(*) FROM labels WHERE live AND label = ?"
+            (count,) = file.execute(query, (old,)).fetchone()
+            action = _begin(file, "merge" if merge else "rename", f"{old} -> {new}", count)
+            file.execute("INSERT INTO class_changes VALUES (?,?,?)", (action, old, new))
+            _rename(file, [(action, old, new)])
+            return Action(action, count)
+
+    def merge_classes(self, old: str, into: str) -> Action:
+        """Move all of one class's labels to another."""
+        return self.rename_class(old, into, merge=True)
+
+    def classes(self) -> list[str]:
+        """The classes, oldest first."""
+        with transaction(self.path) as file:
+            return _classes(file)
+
+    def revision(self) -> int:
+        """A number that grows with every change; 0 before the first."""
+        return int(self._query("SELECT revision FROM state").iloc[0].item())
+
+    def counts(self) -> pd.DataFrame:
+        """The number of labels: a row for each class, a column for each origin."""
+        with transaction(self.path) as file:
+            table = pd.DataFrame(0, pd.Index(_classes(file), name="label"), list(ORIGINS))
+            query = "SELECT label, origin, count(*) FROM labels WHERE live GROUP BY 1, 2"
+            for label, origin, count in file.execute(query):
+                table.loc[label, ORIGINS[origin]] = count
+        return table
+
+    def read(self, start: int = 0, stop: int | None = None) -> pd.DataFrame:
+        """The labels of frames `start` to `stop - 1`, in order of frame, then age.
+
+        The columns are `Label`'s fields, then `label_id`, `action` and `time`.
+        """
+        table = self._query(
+            "SELECT frame, spans, label, origin, labels.kind, box, labels.id AS label_id, action, "
+            "time FROM labels INDEXED BY by_outline JOIN actions ON actions.id = action "
+            "WHERE live AND frame >= ? AND frame < ? ORDER BY frame, labels.id",
+            _bounds(start, stop),
+        ).astype(dict.fromkeys(("frame", "origin", "label_id", "action", "time"), "int64"))
+        spans = [np.frombuffer(blob, "<i2").reshape(-1, 3) for blob in table["spans"].tolist()]
+        boxes = [blob and tuple(np.frombuffer(blob, "<f8").tolist()) for blob in table["box"]]
+        return table.assign(
+            spans=pd.Series(spans, dtype=object),
+            box=pd.Series(boxes, dtype=object),
+            origin=np.array(ORIGINS, object)[table["origin"]],
+            time=table["time"].astype("datetime64[ns]"),
+        )
+
+    def frames(self) -> NDArray[np.int64]:
+        """The frames that have a label or are complete, in order."""
+        return self._query(
+            "SELECT frame FROM labels WHERE live UNION "
+            "SELECT frame FROM complete WHERE action IN standing ORDER BY 1"
+        )["frame"].to_numpy(np.int64)
+
+    def complete_frames(self, start: int = 0, stop: int | None = None) -> NDArray[np.int64]:
+        """The frames on which every object is labelled, in order."""
+        return self._query(
+            "SELECT DISTINCT frame FROM complete WHERE frame >= ? AND frame < ? AND EXISTS "
+            "(SELECT 1 FROM standing WHERE id = action) ORDER BY frame",
+            _bounds(start, stop),
+        )["frame"].to_numpy(np.int64)
+
+    def history(self, limit: int = 100) -> pd.DataFrame:
+        """The latest actions first: `action`, `kind`, `note`, `size`, `time` and `undone`."""
+        return self._query(
+            "SELECT id AS action, kind, note, size, time, undone IS NOT NULL AS undone "
+            "FROM actions ORDER BY id DESC LIMIT ?",
+            (limit,),
+        ).astype({"time": "datetime64[ns]", "undone": bool})
+
+    def _query(self, query: str, parameters: tuple[int, ...] = ()) -> pd.DataFrame:
+        with transaction(self.path) as file:
+            cursor = file.execute(query, parameters)
+            rows, columns = cursor.fetchall(), [column[0] for column in cursor.description]
+        return pd.DataFrame(rows, columns=columns)
+
+
+def as_labels(table: pd.DataFrame) -> list[Label]:
+    """The rows of `Labels.read` as labels."""
+    return list(map(Label, *(table[field].tolist() for field in Label.__dataclass_fields__)))
+
+
+def class_name(name: str) -> str:
+    """A class's name without the differences that nobody can see."""
+    name = unicodedata.normalize("NFC", " ".join(name.split()))
+    unprintable = not name.isprintable() and {"Cc", "Cs"} & {*map(unicodedata.category, name)}
+    if not 0 < len(name) <= MAX_NAME or unprintable:
+        raise SettingsError(
+            f"{name[:40]!r} cannot name a class. Use 1 to {MAX_NAME} printable characters."
+        )
+    return name
+
+
+def _bounds(start: int, stop: int | None) -> tuple[int, int]:
+    return int(start), NO_END if stop is None else int(stop)
+
+
+def _row(label: Label) -> tuple[Any, ...]:
+    spans = np.asarray(label.spans)
+    rows = sorted(spans.tolist()) if spans.shape[1:] == (3,) else []
+    if label.frame < 0 or not rows or not all(0 <= r < 32767 > b > a >= 0 for r, a, b in rows):
+        raise SettingsError(f"A label on frame {label.frame} has no cells. Put it on the frame.")
+    if label.origin not in ORIGINS or label.kind not in KINDS:
+        raise SettingsError(
+            f"A label's origin is one of {ORIGINS} and its kind one of {KINDS}, not "
+            f"{label.origin!r} and {label.kind!r}."
+        )
+    blob = np.array(rows, "<i2").tobytes()
+    outline = xxhash.xxh3_64_intdigest(blob, KINDS.index(label.kind)) >> 1
+    box = None if label.box is None else np.array(label.box, "<f8").tobytes()
+    origin = ORIGINS.index(label.origin)
+    return int(label.frame), outline, blob, label.kind, box, origin, class_name(label.label)
+
+
+def _begin(file: sqlite3.Connection, kind: str, note: str, size: int) -> int:
+    file.execute("UPDATE state SET revision = revision + 1")
+    query = "INSERT INTO actions VALUES (NULL, ?, ?, ?, ?, NULL)"
+    return file.execute(query, (kind, note, size, time.time_ns())).lastrowid or 0
+
+
+def _insert(file: sqlite3.Connection, action: int, rows: list[tuple[Any, ...]]) -> Action:
+    names = _declare(file, action, dict.fromkeys(row[-1] for row in rows))
+    file.executemany(
+        "INSERT INTO labels (action, frame, outline, spans, kind, box, origin, given, label) "
+        "VALUES (?,?,?,?,?,?,?,?,?)",
+        ((action, *row[:-1], names[row[-1]], names[row[-1]]) for row in rows),
+    )
+    settle(file, action)
+    query = "SELECT count(*) FROM labels WHERE action = ? AND live"
+    return Action(action, file.execute(query, (action,)).fetchone()[0])
+
+
+def _declare(file: sqlite3.Connection, action: int, names: Iterable[str]) -> dict[str, str]:
+    """Record the classes that an action uses. Returns their spellings, since case is ignored."""
+    known = {name.casefold(): name for name in (*_classes(file), BACKGROUND)}
+    spelled = {name: known.setdefault(name.casefold(), name) for name in names}
+    query = "INSERT INTO class_changes VALUES (?, NULL, ?)"
+    file.executemany(query, ((action, name) for name in spelled.values()))
+    return spelled
+
+
+def _class_changes(file: sqlite3.Connection) -> list[tuple[int, str | None, str]]:
+    query = "SELECT * FROM class_changes WHERE action IN standing ORDER BY rowid"
+    return file.execute(query).fetchall()
+
+
+def _classes(file: sqlite3.Connection) -> list[str]:
+    names: dict[str, None] = {}
+    for _, old, new in _class_changes(file):
+        if old is None:
+            names[new] = None
+        elif old != new and new in names:
+            names.pop(old, None)
+        else:
+            names = {new if name == old else name: None for name in names}
+    return list(names)
+
+
+def _rename(file: sqlite3.Connection, changes: Iterable[tuple[int, str | None, str]]) -> None:
+    query = "UPDATE labels SET label = ? WHERE label = ? AND action < ?"
+    file.executemany(query, (change[::-1] for change in changes))
