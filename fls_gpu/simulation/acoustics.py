@@ -65,9 +65,9 @@ def sonar_of(mission: Mission) -> Sonar:
 
     first_return = 0.08 + 0.04 * (2 * across - 1) ** 2
     beyond = out[:, None] - first_return
-    grazing = (0.5 + 0.5 * np.tanh(beyond / 0.012)) * (22 + 40 * np.exp(-np.abs(beyond) / 0.28))
+    grazing = (0.5 + 0.5 * np.tanh(beyond / 0.012)) * (30 + 36 * np.exp(-np.abs(beyond) / 0.28))
     bed = (grazing * range_gain[:, None] * beam_gain**2 * (1 + 0.25 * comb)) ** 2
-    noise = (12 * (1 + 0.2 * lobes + 0.3 * comb)) ** 2
+    noise = (14 * (1 + 0.2 * lobes + 0.3 * comb)) ** 2
     fields = (np.asarray(field, np.float32) for field in (beam_gain, range_gain, bed, noise))
     sonar = Sonar(mission.geometry, *fields, bank=_bank(mission))  # type: ignore[misc]
     if mission.scene == "river":

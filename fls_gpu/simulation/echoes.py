@@ -54,9 +54,9 @@ def _shape(body: np.void, ahead: Field, aside: Field, seconds: float) -> tuple[F
     if kind == world.HULL:
         aside = aside * (1 + 0.6 * np.maximum(ahead, 0))  # a pointed bow
         radius = np.square(ahead * ahead) + aside * aside  # and a blunt stern
-        outline = np.clip((_SKIRT - radius) * 2.5, 0, 1)
+        outline = np.clip((_SKIRT - radius) * 1.8, 0, 1)
         ribs = np.sin(ahead * (9 + phase) + phase)
-        return outline, outline * (0.62 + 0.45 * radius + 0.14 * ribs)
+        return outline, outline * (0.75 + 0.3 * radius + 0.14 * ribs)
     if kind == world.STONE:
         lumps = np.sin(3.1 * ahead + phase) * np.sin(3.7 * aside + 5 * phase)
         outline = np.clip(

@@ -20,11 +20,11 @@ _LIT = 0.3  # a beam with less than this share of its power left is in shadow
 # frame to frame, the share of power that it blocks, and its shadow's length as a share of its
 # range. Poles and hulls reach the surface, so their shadows never end and hide other objects.
 _OPTICS = {
-    world.POLE: (0.25, 0.10, 0.35, np.inf),
-    world.HULL: (0.8, 0.06, 0.85, np.inf),
-    world.STONE: (0.9, 0.06, 0.9, 0.2),
-    world.FISH: (0.35, 0.18, 0.5, 0.04),
-    world.SWIMMER: (0.7, 0.12, 0.6, 0.15),
+    world.POLE: (0.4, 0.10, 0.35, np.inf),
+    world.HULL: (0.6, 0.06, 0.8, np.inf),
+    world.STONE: (0.75, 0.06, 0.9, 0.2),
+    world.FISH: (0.45, 0.18, 0.5, 0.04),
+    world.SWIMMER: (0.85, 0.12, 0.6, 0.15),
 }
 
 
@@ -93,9 +93,9 @@ def render_frame(mission: Mission, number: int) -> tuple[Frame, list[Truth]]:
             truths.append(truth)
         gain = float(sonar.range_gain[echo.bins.start]) * rng.lognormal(0, flicker)
         by_beam = np.square(sonar.beam_gain[echo.beams] * gain) * light[echo.beams]
-        returns.append(
-            (box, np.square(echo.amplitude) * by_beam * (1 - rough + rough * speckle[box]))
-        )
+        steady = (1 - rough) * np.square(echo.outline)  # an echo's fringe is all speckle
+        grain = steady + (1 - steady) * speckle[box]
+        returns.append((box, np.square(echo.amplitude) * by_beam * grain))
         passing = _cast_shadow(power, echo, opacity * min(mission.contrast, 1), length)
         if length == np.inf:
             light[echo.beams] *= passing

@@ -33,11 +33,11 @@ Bodies = NDArray[np.void]
 
 # Ranges of length (m), of width as a share of length, and of echo amplitude on the 8-bit scale.
 _BUILDS = {
-    POLE: ((0.3, 0.65), (0.9, 1.0), (330, 560)),
-    HULL: ((6.0, 13.0), (0.24, 0.34), (300, 460)),
-    STONE: ((1.0, 7.0), (0.45, 0.9), (240, 380)),
+    POLE: ((0.3, 0.65), (0.9, 1.0), (290, 520)),
+    HULL: ((7.0, 14.0), (0.25, 0.35), (400, 600)),
+    STONE: ((0.8, 8.0), (0.45, 0.9), (320, 520)),
     FISH: ((0.4, 1.2), (0.18, 0.28), (250, 440)),
-    SWIMMER: ((3.0, 6.0), (0.16, 0.26), (300, 460)),
+    SWIMMER: ((3.0, 6.0), (0.16, 0.26), (280, 420)),
 }
 
 
@@ -127,7 +127,7 @@ def harbour_tile(mission: Mission, tile: int) -> Bodies:
     for pier in range(_count(rng, mission, 2)):
         row = _pier(rng, (-1) ** (pier + tile % 2))
         still = _settle(still, row, np.stack([row["east"], row["north"]], axis=1)[:, None])
-    for kind, usual, nearest in ((HULL, 3, 3.0), (STONE, 5, 5.0)):
+    for kind, usual, nearest in ((HULL, 3.5, 3.0), (STONE, 4, 5.0)):
         bodies = _bodies(rng, kind, _count(rng, mission, usual))
         shape, radius = (len(bodies), 30), bodies["length"][:, None] / 2
         east = rng.choice((-1, 1), shape) * (radius + rng.uniform(nearest, 20, shape))
@@ -176,7 +176,7 @@ def _river_stones(mission: Mission) -> Bodies:
     stones = _bodies(rng, STONE, _count(rng, mission, 8))
     for size in ("length", "width"):
         stones[size] *= min(mission.max_range / 100, 0.5)
-    stones["strength"] *= 0.6
+    stones["strength"] *= 0.45
     range_ = mission.max_range * rng.uniform(0.2, 0.95, (len(stones), 30))
     bearing = np.radians(mission.fov) * rng.uniform(-0.45, 0.45, range_.shape)
     places = np.stack([range_ * np.sin(bearing), range_ * np.cos(bearing)], axis=2)
