@@ -88,9 +88,9 @@ def read_examples(path: str | Path) -> Examples:
     """A CSV or Parquet table of features. Its unit is that of its `unit` column, if any."""
     from fls_gpu.tables import read_table
 
-    table = read_table(Path(path), required=["label"])
-    found = table["unit"].dropna() if "unit" in table else []
-    units = {str(unit).strip().lower() for unit in set(found)} - {""}
+    table = read_table(path, required=["label"], text=["recording", "scene"])
+    found = set(table["unit"].dropna()) if "unit" in table else set()
+    units = {str(unit).strip().lower() for unit in found} - {""}
     if len(units) > 1 or not units <= set(get_args(schema.Unit)):
         raise SourceError(
             f"{path}: the `unit` column holds {', '.join(sorted(units))}. "

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from fls_gpu.errors import ModelError, SettingsError
 
 Rows = NDArray[np.intp]
-GROUPS = ("recording", "scene", "source")
+GROUPS = ("scene", "recording", "source")
 SPLITS = ("auto", *GROUPS, "time", "random")
 BLOCK = 20  # frames in a block of time, in recordings of 100 to 1,000 frames
 MOST_BLOCKS = 50
+MOST_GROUPS = 1000  # beyond this, neighbouring groups are dealt together
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Folds:
 def make_folds(table: pd.DataFrame, split: str = "auto", count: int = 5, seed: int = 0) -> Folds:
     """Up to `count` folds that hold out each row once.
 
-    `auto` takes the coarsest grouping under which nine held-out rows in ten have their class
+    `auto` takes the first grouping under which nine held-out rows in ten have their class
     among the training rows, or failing that the one that comes closest.
     """
     if split not in SPLITS:
@@ -69,9 +70,11 @@ def _candidates(
             # In a folder of images each frame is a source, next to its neighbours.
             if split == "auto" and column == "source" and not _long(groups, position):
                 continue
-            yield Folds(_pairs(_deal(groups, count)), f"whole {column}s ({groups.max() + 1})")
+            yield Folds(
+                _pairs(_deal(groups, labels, count)), f"whole {column}s ({groups.max() + 1})"
+            )
     if split in ("auto", "time"):
-        yield _time_blocks(position, step, count)
+        yield _time_blocks(position, step, labels, count)
 
 
 def _long(groups: Rows, position: Rows) -> bool:
@@ -94,30 +97,38 @@ def _positions(table: pd.DataFrame) -> tuple[Rows, str]:
             position = position.fillna(rank.where(rank >= 0))
             step = step or ("frame" if position.notna().any() else "")
     position = position.fillna(pd.Series(np.arange(len(table)), table.index))
-    return position.to_numpy(np.intp), step or "row"
+    return np.asarray(position, np.intp), step or "row"
 
 
-def _deal(groups: Rows, count: int) -> Rows:
-    """Each row's fold, giving the largest group left to the smallest fold."""
-    sizes, load = np.bincount(groups), np.zeros(count, int)
-    fold = np.empty_like(sizes)
-    for group in np.argsort(-sizes, kind="stable"):
-        fold[group] = load.argmin()
-        load[fold[group]] += sizes[group]
-    return fold[groups]
+def _deal(groups: Rows, labels: Rows, count: int) -> Rows:
+    """Each row's fold, with groups kept whole and each class spread as evenly as they allow."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    groups = np.unique(groups, return_inverse=True)[1]
+    if groups.max() < count:
+        return groups
+    groups = groups * min(groups.max() + 1, MOST_GROUPS) // (groups.max() + 1)
+    fold: Rows = np.zeros_like(groups)
+    # A class with fewer rows than folds cannot be spread, so such classes count as one.
+    strata = np.where(np.bincount(labels)[labels] < count, -1, labels)
+    if (strata < 0).sum() < count:
+        strata[strata < 0] = np.bincount(labels).argmax()
+    for number, (_, test) in enumerate(StratifiedGroupKFold(count).split(fold, strata, groups)):
+        fold[test] = number
+    return fold
 
 
 def _pairs(fold: Rows) -> list[tuple[Rows, Rows]]:
     return [(np.flatnonzero(fold != n), np.flatnonzero(fold == n)) for n in np.unique(fold)]
 
 
-def _time_blocks(position: Rows, step: str, count: int) -> Folds:
+def _time_blocks(position: Rows, step: str, labels: Rows, count: int) -> Folds:
     span = int(np.ptp(position)) + 1
     size = max(min(BLOCK, ceil(span / count)), span // MOST_BLOCKS)
     purge = max(size // 4, 1)
     block = position // size
     pairs = []
-    for train, test in _pairs(_deal(np.unique(block, return_inverse=True)[1], count)):
+    for train, test in _pairs(_deal(block, labels, count)):
         near = [np.isin((position[train] + d) // size, block[test]) for d in (-purge, purge)]
         pairs.append((train[~(near[0] | near[1])], test))
     return Folds(pairs, f"blocks of {size} {step}s, with {purge} purged on each side")

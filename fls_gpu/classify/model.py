@@ -28,9 +28,17 @@ def softmax(logits: Any, xp: Any = np) -> Any:
 
 def block_rows(members: Iterable[Member], on_gpu: bool = False) -> int:
     """How many rows to compute at once, so that the widest array stays small."""
-    widths = [max(len(m.arrays.get("points", ())), np.size(m.arrays.get("bias"))) for m in members]
+    widths = [
+        max(len(m.arrays.get("points", ())), np.size(m.arrays.get("bias", ()))) for m in members
+    ]
     cells, most = (2**27, CHUNK) if on_gpu else (2**20, 1024)
-    return int(np.clip(2 ** (cells // max(widths)).bit_length() // 2, 64, most))
+    return int(np.clip(2 ** (cells // max(1, *widths)).bit_length() // 2, 64, most))
+
+
+def all_logits(member: Member, rows: Any) -> Any:
+    """One member's logits for any number of scaled rows, on the CPU."""
+    size = block_rows([member])
+    return np.hstack([member.logits(rows[:, n : n + size]) for n in range(0, rows.shape[1], size)])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -134,7 +142,7 @@ class Model:
         size = block_rows(self.members, xp is not np)
         for start in range(0, len(table), CHUNK):
             values = feature_matrix(table.iloc[start : start + CHUNK], self.features)
-            finite = np.isfinite(values).all(0)
+            finite = np.asarray(np.isfinite(values).all(0))
             values[:, ~finite] = 0
             # A matrix product rounds by its shape, so every block is padded to the same one.
             padded = xp.asarray(np.pad(values, ((0, 0), (0, -len(finite) % size))))

@@ -1,7 +1,6 @@
 """The model file: a NumPy .npz archive of plain arrays, one of which is a JSON header."""
 
 import json
-import uuid
 import zipfile
 import zlib
 from pathlib import Path
@@ -14,6 +13,7 @@ from fls_gpu.classify.members import KINDS, Member
 from fls_gpu.classify.model import Model
 from fls_gpu.classify.space import Arrays
 from fls_gpu.errors import ModelError
+from fls_gpu.tables import replacing
 
 FORMAT = "fls-gpu model"
 VERSION = 1
@@ -28,28 +28,19 @@ DAMAGE = (
 
 def save_model(model: Model, path: str | Path) -> None:
     """Write the model. The file appears whole or not at all."""
-    path = Path(path)
     header, arrays = model.contents()
     header |= {"format": FORMAT, "version": VERSION, "family": FAMILY, "digest": model.digest}
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with partial.open("wb") as file:
-                text = np.frombuffer(json.dumps(header).encode(), np.uint8)
-                np.savez_compressed(file, header=text, **arrays)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise ModelError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    text = np.frombuffer(json.dumps(header).encode(), np.uint8)
+    with replacing(Path(path)) as partial, partial.open("wb") as file:
+        np.savez_compressed(file, header=text, **arrays)
 
 
 def load_model(path: str | Path) -> Model:
     """Read a model, running nothing that is in the file."""
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
-            _require(sum(part.file_size for part in stored.zip.infolist()) <= MOST_BYTES, "size")
+            parts = zipfile.ZipFile(file).infolist()
+            _require(sum(part.file_size for part in parts) <= MOST_BYTES, "size")
             header = json.loads(stored["header"].tobytes())
             _require(header["format"] == FORMAT, "format")
             if (

@@ -17,7 +17,7 @@ from fls_gpu.classify.examples import Examples
 from fls_gpu.classify.folds import Folds, Rows, make_folds
 from fls_gpu.classify.learners import learn
 from fls_gpu.classify.members import Member
-from fls_gpu.classify.model import Model, block_rows, softmax
+from fls_gpu.classify.model import Model, all_logits, softmax
 from fls_gpu.classify.space import fit_cover, fit_scaling, nearest, scale
 from fls_gpu.errors import ModelError
 
@@ -29,7 +29,7 @@ MARGIN = 1.5  # x the distance within which 99% of held-out rows find a training
 
 
 @dataclass(frozen=True, eq=False)
-class _Trainer:
+class Trainer:
     """The rows to learn from, [feature, row], and what all candidates share."""
 
     values: Any
@@ -55,14 +55,19 @@ class _Trainer:
         ]
         return np.sort(np.concatenate(taken))
 
+    def prior(self, rows: Rows, used: Rows) -> Any:
+        """The logits that undo a sampling, for the classes in it. Balancing is meant to stay."""
+        present, counts = np.unique(self.labels[used], return_counts=True)
+        prior = np.log(np.bincount(self.labels[rows])[present] / counts)
+        return np.zeros_like(prior) if self.balance else prior
+
     def train(self, candidate: Candidate, rows: Rows, scaling: Any) -> tuple[Member, Any]:
-        """A member for the classes in `rows`, and the logits that undo the sampling."""
+        """A member for the classes in `rows`, and its prior."""
         used = self.sample(rows, candidate.most_rows)
-        present, labels = np.unique(self.labels[used], return_inverse=True)
+        labels = np.unique(self.labels[used], return_inverse=True)[1]
         points = scale(self.values[:, used], scaling).T
         member = learn(candidate.kind, candidate.options, points, labels, self.library, self.seed)
-        prior = np.log(np.bincount(self.labels[rows])[present] / np.bincount(labels))
-        return member, np.zeros_like(prior) if self.balance else prior
+        return member, self.prior(rows, used)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +101,7 @@ def fit(
     labels, classes = pd.factorize(examples.table["label"], sort=True)
     _check_classes(list(classes), len(labels))
     library = "cuml" if choose_device(device).kind == "cuda" and find_spec("cuml") else "sklearn"
-    trainer = _Trainer(examples.matrix(names), labels, balance, library, seed)
+    trainer = Trainer(examples.matrix(names), labels, balance, library, seed)
     folds = _inner_folds(examples.table, seed)
     trials, truth, margin = _try_all(trainer, grid, folds, scaling)
     chosen, loss = _choose(trials, truth)
@@ -156,7 +161,7 @@ def _inner_folds(table: pd.DataFrame, seed: int) -> Folds:
 
 
 def _try_all(
-    trainer: _Trainer, grid: list[Candidate], folds: Folds, scaling: str
+    trainer: Trainer, grid: list[Candidate], folds: Folds, scaling: str
 ) -> tuple[list[_Trial], Rows, float]:
     """Each candidate's trial, the held-out rows' labels, and the margin for `unknown`."""
     labels, random = trainer.labels, np.random.default_rng(trainer.seed)
@@ -173,11 +178,8 @@ def _try_all(
             if candidate.kind == "svm" and len(grid) > 1:
                 candidate = replace(candidate, most_rows=GRID_ROWS)
             member, prior = trainer.train(candidate, train, scaler)
-            size = block_rows([member])
             both = np.zeros((2, labels.max() + 1, len(test)), np.float32)
-            both[0, present] = np.hstack(
-                [member.logits(rows[:, n : n + size]) for n in range(0, len(test), size)]
-            )
+            both[0, present] = all_logits(member, rows)
             both[1], both[1, present] = -np.inf, prior[:, None]
             result.append(both)
         truth.append(labels[test])
