@@ -49,10 +49,10 @@ def _ellipses(bodies: world.Bodies, x: Floats, y: Floats, angle: Floats, grid: G
 
 
 def _shape(body: np.void, ahead: Field, aside: Field, seconds: float) -> tuple[Field, Field]:
-    """Outline and relative amplitude, from places in the body's unit disc."""
+    """Outline and relative amplitude, from places in the body's unit disc. Overwrites `aside`."""
     kind, phase = int(body["kind"]), float(body["phase"])
     if kind == world.HULL:
-        aside = aside * (1 + 0.6 * np.maximum(ahead, 0))  # a pointed bow
+        aside *= 1 + 0.6 * np.maximum(ahead, 0)  # a pointed bow
         radius = np.square(ahead * ahead) + aside * aside  # and a blunt stern
         outline = np.clip((_SKIRT - radius) * 1.8, 0, 1)
         ribs = np.sin(ahead * (9 + phase) + phase)
@@ -65,7 +65,7 @@ def _shape(body: np.void, ahead: Field, aside: Field, seconds: float) -> tuple[F
         return outline, outline * (1 - 0.3 * lumps)
     if kind == world.SWIMMER:
         # The body is at the front; the wake's puffs of bubbles drift back from it and fade.
-        aside = aside * (1.3 + 0.3 * np.clip(ahead, -1, 1))
+        aside *= 1.3 + 0.3 * np.clip(ahead, -1, 1)
         outline = np.clip((_SKIRT - ahead * ahead - aside * aside) * 1.6, 0, 1)
         puffs = np.sin(9 * ahead + (2 * seconds + phase) % (2 * np.pi))
         return outline, outline * (0.85 + 0.3 * ahead + 0.15 * puffs)

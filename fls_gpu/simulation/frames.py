@@ -14,14 +14,14 @@ from fls_gpu.simulation.echoes import EDGE, Echo, echoes
 from fls_gpu.simulation.mission import START, Mission
 
 _FLOOR = 7.0**2  # power that the receiver adds to every cell
-_LIT = 0.3  # a beam with less than this share of its power left is in shadow
+_HIDDEN = 60.0  # an echo that shadows bring below this amplitude is lost in the background
 
 # By class: the share of the echo's power that speckles, the deviation of its log amplitude from
 # frame to frame, the share of power that it blocks, and its shadow's length as a share of its
 # range. Poles and hulls reach the surface, so their shadows never end and hide other objects.
 _OPTICS = {
     world.POLE: (0.4, 0.10, 0.35, np.inf),
-    world.HULL: (0.6, 0.06, 0.8, np.inf),
+    world.HULL: (0.6, 0.06, 0.85, np.inf),
     world.STONE: (0.75, 0.06, 0.9, 0.2),
     world.FISH: (0.45, 0.18, 0.5, 0.04),
     world.SWIMMER: (0.85, 0.12, 0.6, 0.15),
@@ -44,17 +44,18 @@ class Truth:
 
 
 def _cast_shadow(bed: Field, echo: Echo, opacity: float, length: float) -> Field:
-    """Darken the bed under and behind an object; return what passes it, by beam."""
-    passing = 1 - opacity * np.maximum.accumulate(echo.outline, axis=0)
+    """Darken the bed under and behind an object; return how much of each beam it covers."""
+    cover = np.maximum.accumulate(echo.outline, axis=0)
+    passing = 1 - opacity * cover
     bed[echo.bins, echo.beams] *= passing
     end = int(min(echo.bins.stop * (1 + length), len(bed)))
     bed[echo.bins.stop : end, echo.beams] *= passing[-1]
-    return np.asarray(passing[-1])
+    return np.asarray(cover[-1])
 
 
 def _truth(echo: Echo, light: Field) -> Truth | None:
     whole = echo.outline > EDGE
-    seen = whole & (light > _LIT)
+    seen = whole & (light > (_HIDDEN / echo.body["strength"]) ** 2)
     count = int(np.count_nonzero(seen))
     if not count:
         return None
@@ -96,9 +97,9 @@ def render_frame(mission: Mission, number: int) -> tuple[Frame, list[Truth]]:
         steady = (1 - rough) * np.square(echo.outline)  # an echo's fringe is all speckle
         grain = steady + (1 - steady) * speckle[box]
         returns.append((box, np.square(echo.amplitude) * by_beam * grain))
-        passing = _cast_shadow(power, echo, opacity * min(mission.contrast, 1), length)
+        cover = _cast_shadow(power, echo, opacity * min(mission.contrast, 1), length)
         if length == np.inf:
-            light[echo.beams] *= passing
+            light[echo.beams] *= 1 - opacity * cover
 
     power += sonar.noise
     power *= speckle

@@ -80,7 +80,7 @@ def _bodies(rng: np.random.Generator, kind: int, count: int) -> Bodies:
     lengths, slimness, strengths = _BUILDS[kind]
     bodies = np.zeros(count, BODY)
     bodies["kind"] = kind
-    bodies["length"] = np.exp(rng.uniform(*np.log(lengths), count))
+    bodies["length"] = np.exp(rng.uniform(np.log(lengths[0]), np.log(lengths[1]), count))
     bodies["width"] = bodies["length"] * rng.uniform(*slimness, count)
     bodies["strength"] = rng.uniform(*strengths, count)
     bodies["angle"], bodies["phase"] = rng.uniform(0, 2 * np.pi, (2, count))
@@ -127,10 +127,10 @@ def harbour_tile(mission: Mission, tile: int) -> Bodies:
     for pier in range(_count(rng, mission, 2)):
         row = _pier(rng, (-1) ** (pier + tile % 2))
         still = _settle(still, row, np.stack([row["east"], row["north"]], axis=1)[:, None])
-    for kind, usual, nearest in ((HULL, 3.5, 3.0), (STONE, 4, 5.0)):
+    for kind, usual, nearest in ((HULL, 3.5, 4.5), (STONE, 4, 5.0)):
         bodies = _bodies(rng, kind, _count(rng, mission, usual))
         shape, radius = (len(bodies), 30), bodies["length"][:, None] / 2
-        east = rng.choice((-1, 1), shape) * (radius + rng.uniform(nearest, 20, shape))
+        east = rng.choice((-1, 1), shape) * (radius + rng.uniform(nearest, 18, shape))
         north = rng.uniform(radius + 1, TILE - radius - 1, shape)
         still = _settle(still, bodies, np.stack([east, north], axis=2))
 
