@@ -1,0 +1,139 @@
+"""Give every image of a recording the outline that a fixed sample of its images shows.
+
+Fitting each image alone would make outlines jitter, and finds none in a black image.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fls_gpu.geometry import Floats
+from fls_gpu.readers.fan import Fan
+from fls_gpu.readers.intensity import Pixels
+from fls_gpu.readers.options import ReadOptions
+from fls_gpu.readers.outline import Mask, background, contrast, fit_envelope, fit_sharp, inscribed
+
+Fans = tuple[Fan, ...]
+
+
+def sample_positions(count: int) -> list[int]:
+    """Which images to survey. Those that come first stay the same as a recording grows."""
+    early = [0, 1, 2, 3, *(4**power for power in range(1, 12))]
+    spread = [(count - 1) * step // 11 for step in range(12)]
+    return [position for position in dict.fromkeys(early + spread) if 0 <= position < count]
+
+
+def survey(images: Iterable[Pixels], one_outline: bool = False) -> Fans:
+    """The outlines among grey images. `one_outline` says that they are frames of one clip."""
+    by_shape: dict[tuple[int, ...], list[Pixels]] = {}
+    for image in images:
+        if (blank := background(image)) is not None:
+            by_shape.setdefault(image.shape, []).append(contrast(image, blank))
+    found: list[Fan] = []
+    for lits in by_shape.values():
+        fans: list[Fan] = []
+        for lit in [] if one_outline else lits:
+            if not any(_shows(lit, 0, fan) for fan in fans) and (fan := fit_sharp(lit)):
+                same = next((i for i, known in enumerate(fans) if _same_edges(known, fan)), None)
+                if same is None:
+                    fans.append(fan)
+                else:
+                    fans[same] = _widened(fans[same], fan)
+        found += fans or _together(lits)
+    return tuple(found)
+
+
+def choose(image: Pixels, fans: Fans, options: ReadOptions) -> Fan | None:
+    """The outline of a grey image, from those surveyed if one fits; None if it is polar."""
+    fans = tuple(fan for fan in fans if fan.shape == image.shape)
+    blank = background(image)
+    if blank is not None:
+        if shown := next((fan for fan in fans if _shows(image, blank, fan)), None):
+            return shown
+        lit = contrast(image, blank)
+        if own := fit_sharp(lit):
+            return next((_widened(fan, own) for fan in fans if _same_edges(fan, own)), own)
+        spills = [_spill(image, blank, fan) for fan in fans]
+        if spills and min(spills) < 0.25:
+            return fans[int(np.argmin(spills))]
+        if options.fov and _shows(image, blank, guess := inscribed(image.shape, options.fov)):
+            return guess
+    if options.layout == "fan":
+        return fans[0] if fans else None
+    return None
+
+
+def _together(lits: Sequence[Pixels]) -> list[Fan]:
+    """The outline of images that show it only between them."""
+    brightest, darkest, total = lits[0], lits[0], lits[0].astype(np.uint32)
+    for lit in lits[1:]:
+        brightest, darkest, total = (
+            np.maximum(brightest, lit),
+            np.minimum(darkest, lit),
+            total + lit,
+        )
+    step = max(1.0, int(brightest.max()) / 255)
+    mean = (total + len(lits) - 1) // len(lits)
+    sharp = fit_sharp(mean) or fit_sharp(brightest)
+    if sharp:
+        return [sharp]
+    for level in (0, 16 * step):
+        echoes = _without_labels(brightest > level, darkest > 100 * step)
+        if echoes is not None and (fan := fit_envelope(echoes)):
+            return [replace(fan, level=level)]
+    return []
+
+
+def _without_labels(lit: Mask, always_bright: Mask) -> Mask | None:
+    """Lit pixels less small patches that stay bright; None if too little is left to outline."""
+    from scipy import ndimage
+
+    patches, count = ndimage.label(lit, np.ones((3, 3)))
+    keep = np.arange(count + 1) > 0
+    boxes = ndimage.find_objects(patches)
+    for patch in np.unique(patches[always_bright & lit]):
+        keep[patch] = min(patches[boxes[patch - 1]].shape) > max(24, len(lit) // 25)
+    echoes: Mask = keep[patches]
+    return echoes if keep.sum() >= 30 or echoes.mean() > 0.08 else None
+
+
+def _lit_share(image: Pixels, blank: int, fan: Fan, angles: Floats, radii: Floats) -> float | None:
+    """How many of some points are lit, or None if the image holds too few of them."""
+    columns, rows = fan.points(angles, radii)
+    seen = (columns >= 0) & (columns < image.shape[1]) & (rows >= 0) & (rows < image.shape[0])
+    values = image[rows[seen].astype(int), columns[seen].astype(int)].astype(int)
+    return float((abs(values - blank) > fan.level).mean()) if len(values) > 4 else None
+
+
+def _edge_shares(image: Pixels, blank: int, fan: Fan, outside: float) -> list[float | None]:
+    radii = np.linspace(fan.near + 4, fan.far - 2, 96)
+    angles = fan.half + outside / radii
+    return [_lit_share(image, blank, fan, side * angles, radii) for side in (-1, 1)]
+
+
+def _spill(image: Pixels, blank: int, fan: Fan) -> float:
+    """How much is lit just outside the fan, along its worst edge or arc."""
+    angles = np.linspace(-fan.half, fan.half, 96)
+    radii = [fan.far + 2.5] + ([fan.near - 2.5] if fan.near > 6 else [])
+    arcs = [_lit_share(image, blank, fan, angles, np.full(96, radius)) for radius in radii]
+    return max(share or 0.0 for share in arcs + _edge_shares(image, blank, fan, 2))
+
+
+def _shows(image: Pixels, blank: int, fan: Fan) -> bool:
+    """Whether the image is lit up to both edges of the fan and no farther."""
+    inside = min(share or 0.0 for share in _edge_shares(image, blank, fan, -1.5))
+    return inside > 0.4 and _spill(image, blank, fan) < 0.15
+
+
+def _same_edges(one: Fan, other: Fan) -> bool:
+    ends = other.points([[-other.half], [other.half]], [max(other.near, other.far / 10), other.far])
+    angles, radii = one.polar(*ends)
+    return bool((abs(angles - [[-one.half], [one.half]]) * radii < 2.5).all())
+
+
+def _widened(fan: Fan, other: Fan) -> Fan:
+    """The fan, reaching as near and as far as another with the same edges clearly does."""
+    _, (near, far) = fan.polar(*other.points(0, [other.near, other.far]))
+    near = round(near * 4) / 4 if near < fan.near - 3 else fan.near
+    return replace(fan, near=near, far=round(far * 4) / 4 if far > fan.far + 3 else fan.far)
