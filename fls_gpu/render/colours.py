@@ -30,7 +30,7 @@ _OTHERS = (  # spread in lightness as well as in hue, and all readable on black
     *("#ffaabb", "#99ddff", "#ff7755", "#33aa44", "#b08850", "#00a5c0"),
 )
 _MEDIAN_GREY = 0.18
-_GAMMAS = (0.7, 1.6)  # least and greatest
+_GAMMAS = (0.7, 1.15)  # least and greatest
 
 
 def class_colour(name: str | None, classes: Iterable[str] = ()) -> str:
@@ -58,7 +58,7 @@ class Tone:
 
     @staticmethod
     def of(samples: NDArray[Any]) -> "Tone":
-        """The curve for a frame, which hardly changes from one frame to the next.
+        """The curve for a frame. A video should keep the first frame's.
 
         White is the top of the 8, 10, 12, 14 or 16 bits in use, a few stray samples aside. Gamma
         brings the median near a dark grey: it lifts a linear seabed and darkens a logarithmic one.

@@ -15,7 +15,9 @@ _FINE = 2  # lines are drawn this much larger, then shrunk, to smooth them
 _LINE = (150, 190, 230)
 
 
-def _marks(low: float, high: float, least_step: float, steps: tuple[float, ...]) -> list[float]:
+def round_marks(
+    low: float, high: float, least_step: float, steps: tuple[float, ...]
+) -> list[float]:
     """Round values from `low` to `high`, at least `least_step` apart."""
     decade = 10.0 ** floor(log10(least_step))
     step = next(decade * s for s in (*steps, 10) if decade * s >= least_step)
@@ -44,11 +46,11 @@ def graticule(fan: Fan, text_size: int) -> Image.Image:
     rim = np.concatenate([place(far, sweep), place(near, sweep[::-1]), place(far, sweep[:1])])
     pen.polygon((rim * _FINE).ravel().tolist(), (0, 0, 0, 0))
     least = max((far - near) / 7, 4 * text_size) / fan.scale
-    ranges = [r for r in _marks(grid.range_start, grid.max_range, least, (1, 2, 5)) if r > 0]
+    ranges = [r for r in round_marks(grid.range_start, grid.max_range, least, (1, 2, 5)) if r > 0]
     for range_ in ranges:
         line(place(range_ * fan.scale, sweep), 105)
     least = max(grid.fov / 10, np.degrees(4 * text_size / far))
-    bearings = _marks(first, last, least, (1, 1.5, 2, 3, 5) if least > 10 else (1, 2, 5))
+    bearings = round_marks(first, last, least, (1, 1.5, 2, 3, 5) if least > 10 else (1, 2, 5))
     for bearing in bearings:
         line(place(np.array([far, far + text_size * 0.45]), bearing), 255)
     pen.line((rim * _FINE).ravel().tolist(), "#4a5868", _FINE)

@@ -8,8 +8,10 @@ from PIL import Image
 
 from fls_gpu.errors import SettingsError
 from fls_gpu.geometry import Floats, Geometry
-from fls_gpu.render.colours import PAPER, Tone
+from fls_gpu.render.colours import INK, PAPER, Tone
 from fls_gpu.render.fan import check_samples, check_size
+from fls_gpu.render.graticule import round_marks
+from fls_gpu.render.lettering import lettering, write
 from fls_gpu.render.outlines import bounds, surround
 from fls_gpu.spans import Spans
 
@@ -32,6 +34,17 @@ def _interpolate(samples: NDArray[Any], positions: NDArray[np.float32]) -> NDArr
     return np.asarray(a + (c - a) * outward)
 
 
+def _draw_scale(picture: Image.Image, pixel: float, unit: str) -> None:
+    """Crops differ in scale, and size is what tells a stone from a pole."""
+    size = picture.width
+    length = round_marks(0, size * pixel, size * pixel / 8, (1, 2, 5))[1]
+    right = 3 + round(length / pixel)
+    picture.paste("black", (2, size - 7, right + 1, size - 3))
+    picture.paste(INK, (3, size - 6, right, size - 4))
+    text = lettering(f"{length:g} {unit}", 9 + size // 64, INK, size)
+    write(picture, text, right + 2, size - text.height)
+
+
 def thumbnail(
     samples: NDArray[Any],
     geometry: Geometry,
@@ -41,7 +54,7 @@ def thumbnail(
     colour: str = "#ffb000",
     tone: Tone | None = None,
 ) -> Image.Image:
-    """A square RGB crop of the x-y plane, centred on some cells, with a line round them."""
+    """A square RGB crop of the x-y plane, centred on some cells, with their outline and a scale."""
     check_samples(samples, geometry)
     check_size(size, 16)
     if not len(spans):
@@ -68,4 +81,6 @@ def thumbnail(
     if outside.any():
         picture.paste(PAPER, mask=Image.fromarray(outside))
     picture.paste(colour, mask=Image.fromarray(line))
+    if size >= 64:
+        _draw_scale(picture, pixel, geometry.unit)
     return picture
