@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -185,13 +186,13 @@ def _typed(
                 numbers[name] = values
                 for mark, other in (".,", ",."):
                     if (sure := fits[mark] & ~fits[other]).any():
-                        marks.setdefault(mark, _example(values[sure]))
+                        marks.setdefault(mark, example(values[sure]))
                     unsure = values.str.fullmatch(AMBIGUOUS.replace(".,", mark))
                     if unsure.any():
-                        doubts.setdefault(mark, _example(values[unsure]))
+                        doubts.setdefault(mark, example(values[unsure]))
                 continue
             if name in numeric:
-                raise SourceError(f"{path}, {_example(bad)} is not a number. Correct or clear it.")
+                raise SourceError(f"{path}, {example(bad)} is not a number. Correct or clear it.")
             if values.str.fullmatch(ISO_TIME).all():
                 table[name] = pd.Series(parse_times(values, str(path)), values.index)
                 continue
@@ -215,7 +216,8 @@ def _typed(
     return table
 
 
-def _example(values: "pd.Series[Any]") -> str:
+def example(values: "pd.Series[Any]") -> str:
+    """The first of some cells that are indexed by line, for a message."""
     return f"line {values.index[0]}: {values.name or 'the value'} {str(values.iloc[0])[:60]!r}"
 
 
@@ -251,7 +253,7 @@ def parse_times(
         times = pd.to_datetime(words.mask(fussy), format=form, utc=True, errors="coerce")
     if len(bad := known[~times.dt.year.between(1900, 2200)]):
         raise SourceError(
-            f"{where}, {_example(bad)} is not a date with a time. Write it as "
+            f"{where}, {example(bad)} is not a date with a time. Write it as "
             "2024-03-15 14:30:05 (UTC), or as seconds since 1970."
         )
     return times.dt.tz_localize(None).reindex(given.index).to_numpy("datetime64[ns]")
@@ -268,7 +270,7 @@ def _year_first(words: "pd.Series[str]", where: str, day_first: bool | None) -> 
         day_first = bool((first > 12).any() or ((parts[1] == ".").all() and (second <= 12).all()))
         if not day_first and (second <= 12).all() and (first != second).any():
             raise SourceError(
-                f"{where}, {_example(words[parts.index[first != second]])} may give the day or "
+                f"{where}, {example(words[parts.index[first != second]])} may give the day or "
                 "the month first. Write dates as year-month-day, such as 2024-03-15."
             )
     day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
@@ -279,7 +281,7 @@ def _year_first(words: "pd.Series[str]", where: str, day_first: bool | None) -> 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` only once the writing has succeeded."""
+    """A path for a new file or folder, which becomes `path` once the writing has succeeded."""
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -287,6 +289,7 @@ def replacing(path: Path) -> Iterator[Path]:
             yield partial
             partial.replace(path)
         finally:
+            shutil.rmtree(partial, ignore_errors=True)
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise FlsError(f"Cannot write {path}: {error}. Check the folder and its space.") from None
