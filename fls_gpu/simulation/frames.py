@@ -21,7 +21,7 @@ _HIDDEN = 60.0  # an echo that shadows bring below this amplitude is lost in the
 # range. Poles and hulls reach the surface, so their shadows never end and hide other objects.
 _OPTICS = {
     world.POLE: (0.4, 0.10, 0.35, np.inf),
-    world.HULL: (0.6, 0.06, 0.85, np.inf),
+    world.HULL: (0.7, 0.06, 0.85, np.inf),
     world.STONE: (0.75, 0.06, 0.9, 0.2),
     world.FISH: (0.45, 0.18, 0.5, 0.04),
     world.SWIMMER: (0.85, 0.12, 0.6, 0.15),

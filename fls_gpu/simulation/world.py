@@ -33,10 +33,10 @@ Bodies = NDArray[np.void]
 
 # Ranges of length (m), of width as a share of length, and of echo amplitude on the 8-bit scale.
 _BUILDS = {
-    POLE: ((0.3, 0.65), (0.9, 1.0), (290, 520)),
+    POLE: ((0.3, 0.65), (0.9, 1.0), (400, 640)),
     HULL: ((7.0, 14.0), (0.25, 0.35), (400, 600)),
     STONE: ((0.8, 8.0), (0.45, 0.9), (320, 520)),
-    FISH: ((0.4, 1.2), (0.18, 0.28), (250, 440)),
+    FISH: ((0.4, 1.2), (0.18, 0.28), (240, 400)),
     SWIMMER: ((3.0, 6.0), (0.16, 0.26), (280, 420)),
 }
 
