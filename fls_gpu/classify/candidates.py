@@ -18,6 +18,7 @@ MOST_ROWS = {"logistic": 50_000, "svm": 10_000, "forest": 100_000, "knn": 50_000
 AUTO_ROWS = {**MOST_ROWS, "logistic": 20_000, "svm": 2500, "knn": 500}
 # The type and range of each numeric option.
 NUMBERS: dict[str, tuple[type, float, float]] = {
+    "seed": (int, 0, 2**32 - 1),
     "k": (int, 1, 1000),
     "trees": (int, 1, 2000),
     "depth": (int, 1, MOST_DEPTH),
@@ -62,7 +63,7 @@ def candidates(
         if name not in grids.get(method, {}):
             known = ", ".join(["balance", "scaling", *grids.get(method, {})])
             raise SettingsError(f"The method {method} has no option {name!r}. It has: {known}.")
-        grids[method][name] = [_checked(name, value)]
+        grids[method][name] = [checked(name, value)]
     found = []
     for kind, grid in grids.items():
         for values in product(*grid.values()):
@@ -76,7 +77,8 @@ def candidates(
     return found
 
 
-def _checked(name: str, value: Any) -> Any:
+def checked(name: str, value: Any) -> Any:
+    """An option's value as a plain JSON type, if it is allowed."""
     if name == "kernel":
         if value not in KERNELS:
             raise SettingsError(f"Unknown kernel {value!r}. Use one of {', '.join(KERNELS)}.")
@@ -84,5 +86,5 @@ def _checked(name: str, value: Any) -> Any:
     kind, low, high = NUMBERS[name]
     if not (isinstance(value, Integral if kind is int else Real) and low <= float(value) <= high):
         number = "a whole number" if kind is int else "a number"
-        raise SettingsError(f"{name} must be {number} from {low:g} to {high:g}, not {value!r}.")
+        raise SettingsError(f"{name} must be {number} from {low:,} to {high:,}, not {value!r}.")
     return kind(value)

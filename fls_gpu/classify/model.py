@@ -47,6 +47,7 @@ class Model:
 
     `method` names the members, such as `svm` or `logistic+forest`. `training` records how they
     were chosen. `prior` restores the classes' true shares where training saw only a sample.
+    `doubt` is the share of probability spread over all classes, for want of more evidence.
     """
 
     features: tuple[str, ...]
@@ -57,6 +58,7 @@ class Model:
     scaling: Arrays
     cover: Arrays
     prior: Any
+    doubt: float
     members: tuple[Member, ...]
 
     @property
@@ -71,6 +73,7 @@ class Model:
         header = {
             **{k: getattr(self, k) for k in ("features", "classes", "unit", "settings")},
             "training": self.training,
+            "doubt": self.doubt,
             "members": [
                 {"kind": m.kind, "options": m.options, "weight": m.weight} for m in self.members
             ],
@@ -153,6 +156,7 @@ class Model:
                 blocks.append(softmax(logits + prior[:, None], xp))
                 inside.append(covered(rows, cover, xp))
             chances = to_host(xp.hstack(blocks))[:, : len(finite)]
+            chances = chances * (1 - self.doubt) + self.doubt / len(self.classes)
             chances[:, ~finite] = np.nan
             known = to_host(xp.hstack(inside))[: len(finite)] & np.isfinite(chances[0])
             yield slice(start, start + CHUNK), chances, known

@@ -69,6 +69,7 @@ def _build(header: dict[str, Any], stored: Any) -> Model:
     for names in (features, classes):
         _require(len({name for name in names if isinstance(name, str)}) == len(names), "names")
     _require(header["unit"] in UNIT_WORDS and header["members"] and len(classes) > 1, "header")
+    _require(0 <= header["doubt"] < 1, "doubt")
 
     def group(prefix: str, layout: dict[str, str]) -> Arrays:
         lengths = {"feature": len(features), "class": len(classes), "two": 2}
@@ -100,6 +101,7 @@ def _build(header: dict[str, Any], stored: Any) -> Model:
         scaling=scaling,
         cover=group("cover", {"centres": "float32 ball feature", "radii": "float32 ball"}),
         prior=group("classes", {"prior": "float32 class"})["prior"],
+        doubt=header["doubt"],
         members=tuple(members),
     )
     _require(model.digest == header["digest"], "checksum")

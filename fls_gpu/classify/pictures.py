@@ -85,13 +85,16 @@ def draw_confusion(scores: Scores, path: str | Path) -> None:
     )
 
 
-def _axis(values: Any) -> tuple[str, Any]:
+def _axis(values: Any) -> tuple[dict[str, Any], Any]:
     """A scale that suits the values, and a grid along it that is a little wider than they are."""
     low, high = float(values.min()), float(values.max())
     if low > 0 and high > 20 * low:
-        return "log", np.geomspace(low / 1.3, high * 1.3, MAP_CELLS)
+        return {"value": "log"}, np.geomspace(low / 1.3, high * 1.3, MAP_CELLS)
+    if low == 0 and high > 20 * (knee := float(np.quantile(values, 0.1))) > 0:
+        grid = knee * np.sinh(np.linspace(-0.1, np.arcsinh(1.3 * high / knee), MAP_CELLS))
+        return {"value": "symlog", "linthresh": knee}, grid
     room = (high - low) * 0.05 or 1
-    return "linear", np.linspace(low - room, high + room, MAP_CELLS)
+    return {"value": "linear"}, np.linspace(low - room, high + room, MAP_CELLS)
 
 
 def draw_ranges(table: pd.DataFrame, features: Sequence[str], path: str | Path) -> None:
@@ -106,7 +109,8 @@ def draw_ranges(table: pd.DataFrame, features: Sequence[str], path: str | Path) 
             least, lower, median, upper, most = part[name].quantile([0, 0.25, 0.5, 0.75, 1])
             axes.hlines([place] * 2, [least, lower], [most, upper], linewidths=[1, 7])
             axes.plot(median, place, "k|")
-        axes.set(title=name, xscale=_axis(table[name])[0], ylim=(len(by_class) - 0.5, -0.5))
+        axes.set_xscale(**_axis(table[name])[0])
+        axes.set(title=name, ylim=(len(by_class) - 0.5, -0.5))
         axes.set_yticks(range(len(by_class)), _plain(by_class))
         axes.tick_params(labelleft=number % columns == 0)
     for axes in grid[len(features) :]:
@@ -134,7 +138,9 @@ def draw_decision_map(model: Model, table: pd.DataFrame, path: str | Path) -> No
         part = part.iloc[:: 1 + len(part) // MAP_POINTS]
         style = {"color": colours[number], "marker": "os^D"[number % 4], "linewidths": 0.3}
         marks.append(axes.scatter(part[across], part[up], 14, edgecolors="black", **style))
-    axes.set(xscale=xscale, yscale=yscale, xlabel=across, ylabel=up)
+    axes.set_xscale(**xscale)
+    axes.set_yscale(**yscale)
+    axes.set(xlabel=across, ylabel=up, xlim=xs[[0, -1]], ylim=ys[[0, -1]])
     axes.set_title(f"Classes by {model.method}; white is {schema.UNKNOWN}", fontsize=10)
     legend = figure.legend(marks, ["class"] * len(marks), loc="outside right upper")
     # Set afterwards, since a legend drops names that start with an underscore.

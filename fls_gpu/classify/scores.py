@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fls_gpu import schema
+from fls_gpu.classify.candidates import checked
 from fls_gpu.classify.examples import Examples
 from fls_gpu.classify.folds import make_folds
 from fls_gpu.classify.model import Model
@@ -150,7 +151,7 @@ def cross_validate(
     examples = examples.labelled()
     table, features = examples.table, examples.features(features)
     examples.matrix(features)  # a bad value is reported by its place in the whole table
-    made = make_folds(table, split, folds, seed)
+    made = make_folds(table, split, folds, checked("seed", seed))
     parts = []
     for number, (train, test) in enumerate(made.pairs):
         known, held = replace(examples, table=table.iloc[train]), table.iloc[test]

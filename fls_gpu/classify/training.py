@@ -12,7 +12,7 @@ import pandas as pd
 
 from fls_gpu import schema
 from fls_gpu.backend import choose_device
-from fls_gpu.classify.candidates import Candidate, candidates
+from fls_gpu.classify.candidates import Candidate, candidates, checked
 from fls_gpu.classify.examples import Examples
 from fls_gpu.classify.folds import Folds, Rows, make_folds
 from fls_gpu.classify.learners import learn
@@ -95,7 +95,7 @@ def fit(
     `balance` replicates the rows of rare classes. `options` fix what the method would otherwise
     choose: `k`; `kernel`, `gamma`, `C`, `degree`, `coef0`; `trees`, `depth`, `min_split`.
     """
-    examples = examples.labelled()
+    examples, seed = examples.labelled(), checked("seed", seed)
     names = examples.features(features)
     grid = candidates(method, len(names), scaling, options)
     labels, classes = pd.factorize(examples.table["label"], sort=True)
@@ -128,11 +128,12 @@ def fit(
             "scaling": scaling,
             "balance": bool(balance),
             "library": library,
-            "seed": int(seed),
+            "seed": seed,
         },
         scaling=scaler,
         cover=fit_cover(rows, margin),
         prior=np.mean(priors, 0).astype(np.float32),
+        doubt=1 / (len(truth) + 2),
         members=tuple(members),
     )
 
