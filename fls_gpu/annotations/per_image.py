@@ -89,11 +89,12 @@ def read_mask(path: Path, classes: Classes | None) -> Iterator[Annotation]:
     values = values[..., 0].astype(np.int32)
     size = (values.shape[1], values.shape[0])
     present = [int(value) for value in np.unique(values) if value]
-    # 255 is the object of a black and white mask, and among other classes marks what to ignore.
-    ignored = 255 in present and 255 not in (classes or {})
-    if ignored and len(present) == 1 and max(classes or [1]) == 1:
-        values, present, ignored = values // 255, [1], False
-    present = [value for value in present if not (ignored and value == 255)]
+    # 255 is the object of a black and white mask, and among small class numbers marks outlines.
+    if 255 not in (classes or {}):
+        if present == [255] and max(classes or [1]) == 1:
+            values, present = values // 255, [1]
+        elif len(present) > 1 and present[-1] == 255 and present[-2] < 32:
+            present.pop()
     if classes is None and len(present) > 32:
         raise SourceError(
             f"{path} has {len(present)} grey levels, so it looks like a picture and not a class "

@@ -67,10 +67,10 @@ def _find(path: Path, format: str | None) -> tuple[str, list[Path]]:
         for name, (suffixes, _) in FORMATS.items():
             if file.suffix.lower() in suffixes and not (parts and _is_other(name, parts)):
                 found.setdefault(name, []).append(file)
-    if format is None and "masks" in found and len(found) > 1:
-        # Beside other label files, pictures are the frames unless their path says "mask".
-        if not any("mask" in str(file.relative_to(path)).lower() for file in found["masks"]):
-            del found["masks"]
+    # Beside other label files, pictures are the frames unless their path says "mask".
+    pictures = (str(file.relative_to(path)).lower() for file in found.get("masks", ()))
+    if format is None and len(found) > 1 and not any("mask" in name for name in pictures):
+        found.pop("masks", None)
     if format is None and len(found) > 1:
         raise SourceError(
             f"{path} holds labels in several formats ({', '.join(found)}). Choose one with "

@@ -179,7 +179,7 @@ def _label_fields(label: Label) -> dict[str, Any]:
 
 
 def _runs(spans: Spans, image: PixelMap, box: list[float]) -> list[int]:
-    """COCO's run lengths, down each column in turn, of the pixels whose centres lie in the cells."""
+    """COCO's run lengths, column by column, of the pixels whose centres lie in the cells."""
     columns = np.arange(int(box[0]), min(int(box[2]) + 1, image.width))[:, None]
     rows = np.arange(int(box[1]), min(int(box[3]) + 1, image.height))
     bin_, beam = image.from_pixels(columns + 0.5, rows + 0.5)
