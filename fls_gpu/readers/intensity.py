@@ -36,6 +36,12 @@ def as_samples(values: Pixels, fractions: bool | None = None) -> Pixels:
     )
 
 
+def log_samples(values: Pixels) -> Pixels:
+    """32-bit samples as 2048 * log2(1 + value), which keeps weak echoes and strong ones apart."""
+    scaled = np.log2(values.astype(np.float32) + 1) * 2048
+    return np.minimum(np.rint(scaled), 65535).astype(np.uint16)
+
+
 def brightness(pixels: Pixels) -> Pixels:
     """The strongest colour channel, which undoes a tint. Transparent pixels are 0."""
     if pixels.ndim == 2:

@@ -141,14 +141,24 @@ def _fit_edge(points: Floats, side: int) -> tuple[Line, Floats] | None:
 
 
 def _fit_arc(fan: Fan, points: Floats) -> tuple[float, float]:
-    """The radius that most of the points share, and the share of the points that have it."""
+    """The greatest radius of the arc that most of the points lie on, and their share.
+
+    In an image that was squeezed, arcs bend more or less than circles around the apex do.
+    """
     angles, radii = fan.polar(*points.T)
-    radii = np.sort(radii[(fan.half - abs(angles)) * radii > 2])
-    if len(radii) < 5:
-        return 0.0, 0.0
-    counts = np.searchsorted(radii, radii + 1.5) - np.arange(len(radii))
-    first = counts.argmax()
-    return float(radii[first : first + counts[first]].mean()), counts[first] / len(radii)
+    inside = (fan.half - abs(angles)) * radii > 2
+    bends = (radii * (1 - np.cos(angles)))[inside]
+    best, most = 0.0, 4.0
+    for squeeze in sorted(np.linspace(-0.6, 1.2, 37), key=abs) if inside.any() else []:
+        level = np.sort(radii[inside] + squeeze * bends)
+        counts = np.searchsorted(level, level + 1.5) - np.arange(len(level))
+        first = counts.argmax()
+        if counts[first] > 1.1 * most:
+            most = counts[first]
+            best = level[first : first + counts[first]].mean() - min(squeeze, 0) * bends.max()
+        if most > 0.9 * len(level):
+            break
+    return best, most / len(bends) if best else 0.0
 
 
 def _fit_view(mask: Mask, transposed: bool, flipped: bool) -> tuple[Fan, float] | None:

@@ -12,6 +12,7 @@ import numpy as np
 from fls_gpu.errors import FlsError, SourceError
 from fls_gpu.frame import Frame, Skipped
 from fls_gpu.geometry import Geometry
+from fls_gpu.readers.intensity import as_samples, log_samples
 from fls_gpu.readers.options import ReadOptions
 from fls_gpu.readers.part import Part, skip, stretches
 from fls_gpu.readers.times import paced_time, start_time
@@ -87,7 +88,7 @@ def split_records(source: str, offset: int, framing: Framing) -> list[Part]:
 
 
 def read_records(
-    part: Part, parse: Callable[[bytes, int], Frame], options: ReadOptions
+    part: Part, parse: Callable[[bytes, int], Frame | None], options: ReadOptions
 ) -> Iterator[Frame | Skipped]:
     """Parse each record of a part, given its bytes and its position."""
     start = start_time(part.source)
@@ -103,6 +104,8 @@ def read_records(
             except (FlsError, ValueError) as error:
                 yield skip(part.source, position, error)
                 continue
+            if frame is None:  # a record of some other kind
+                continue
             if frame.time is None and options.fps:
                 frame = replace(frame, time=paced_time(start, position, options))
             yield frame
@@ -113,6 +116,19 @@ def reverse_beams(samples: Any) -> Any:
     if samples.itemsize == 1 and samples.shape[1] % 8 == 0 and samples.flags.c_contiguous:
         return samples.view(">u8")[:, ::-1].astype("<u8").view(np.uint8)
     return np.ascontiguousarray(samples[:, ::-1])
+
+
+def ping_frame(
+    samples: Any, start: float, step: float, bearings: Any, position: int, mirrored: bool
+) -> Frame:
+    """A frame of linear samples `[bin, beam]` whose bearings run either way."""
+    wide = samples.dtype.kind == "u" and samples.itemsize == 4
+    samples = log_samples(samples) if wide else as_samples(samples)
+    backwards = bool(bearings[0] > bearings[-1])
+    table = (bearings[::-1] if backwards else bearings).tobytes()
+    geometry = table_geometry(len(samples), start, step, table, mirrored)
+    samples = reverse_beams(samples) if backwards != mirrored else np.ascontiguousarray(samples)
+    return Frame(samples, geometry, position, "log" if wide else "linear")
 
 
 @lru_cache(256)

@@ -5,6 +5,7 @@ Fitting each image alone would make outlines jitter, and finds none in a black i
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -32,15 +33,7 @@ def survey(images: Iterable[Pixels], one_outline: bool = False) -> Fans:
             by_shape.setdefault(image.shape, []).append(contrast(image, blank))
     found: list[Fan] = []
     for lits in by_shape.values():
-        fans: list[Fan] = []
-        for lit in [] if one_outline else lits:
-            if not any(_shows(lit, 0, fan) for fan in fans) and (fan := fit_sharp(lit)):
-                same = next((i for i, known in enumerate(fans) if _same_edges(known, fan)), None)
-                if same is None:
-                    fans.append(fan)
-                else:
-                    fans[same] = _widened(fans[same], fan)
-        found += fans or _together(lits)
+        found += (not one_outline and _apart(lits)) or _together(lits)
     return tuple(found)
 
 
@@ -64,18 +57,38 @@ def choose(image: Pixels, fans: Fans, options: ReadOptions) -> Fan | None:
     return None
 
 
+def _apart(lits: Sequence[Pixels]) -> list[Fan]:
+    """The outlines that single images show, each fitted again to the first few that share it."""
+    fans: list[Fan] = []
+    members: list[list[Pixels]] = []
+    for lit in lits:
+        same = next((i for i, fan in enumerate(fans) if _shows(lit, 0, fan)), None)
+        if same is None and (own := fit_sharp(lit)):
+            same = next((i for i, fan in enumerate(fans) if _same_edges(fan, own)), len(fans))
+            if same == len(fans):
+                fans.append(own)
+                members.append([])
+            fans[same] = _widened(fans[same], own)
+        if same is not None:
+            members[same].append(lit)
+    for index, shared in enumerate(members):
+        refit = fit_sharp(_mean(shared[:6])) if len(shared) > 1 else None
+        if refit and _same_edges(refit, fans[index]):
+            fans[index] = replace(_widened(refit, fans[index]), level=fans[index].level)
+    return fans
+
+
+def _mean(lits: Sequence[Pixels]) -> Pixels:
+    """Rounded up, so that a pixel is lit if it is in any image."""
+    total = reduce(np.add, lits[1:], lits[0].astype(np.uint32))
+    return (total + len(lits) - 1) // len(lits)
+
+
 def _together(lits: Sequence[Pixels]) -> list[Fan]:
     """The outline of images that show it only between them."""
-    brightest, darkest, total = lits[0], lits[0], lits[0].astype(np.uint32)
-    for lit in lits[1:]:
-        brightest, darkest, total = (
-            np.maximum(brightest, lit),
-            np.minimum(darkest, lit),
-            total + lit,
-        )
+    brightest, darkest = reduce(np.maximum, lits), reduce(np.minimum, lits)
     step = max(1.0, int(brightest.max()) / 255)
-    mean = (total + len(lits) - 1) // len(lits)
-    sharp = fit_sharp(mean) or fit_sharp(brightest)
+    sharp = fit_sharp(_mean(lits)) or fit_sharp(brightest)
     if sharp:
         return [sharp]
     for level in (0, 16 * step):
@@ -115,8 +128,9 @@ def _edge_shares(image: Pixels, blank: int, fan: Fan, outside: float) -> list[fl
 def _spill(image: Pixels, blank: int, fan: Fan) -> float:
     """How much is lit just outside the fan, along its worst edge or arc."""
     angles = np.linspace(-fan.half, fan.half, 96)
-    radii = [fan.far + 2.5] + ([fan.near - 2.5] if fan.near > 6 else [])
-    arcs = [_lit_share(image, blank, fan, angles, np.full(96, radius)) for radius in radii]
+    arcs = [_lit_share(image, blank, fan, angles, np.full(96, fan.far + 2.5))]
+    if fan.near > 6:  # only its middle, which holds however the image was squeezed
+        arcs.append(_lit_share(image, blank, fan, angles / 3, np.full(96, fan.near - 2.5)))
     return max(share or 0.0 for share in arcs + _edge_shares(image, blank, fan, 2))
 
 
