@@ -65,11 +65,14 @@ def pairs(examples: Examples) -> None:
     judge = Candidate("forest", FOREST, most_rows=10_000)
     ours = 100 * pair_accuracy(examples, judge, balance=True, split="time")
     print("Table 6: the balanced forest on each pair of features; blocks of time (printed)")
-    cells = pd.DataFrame("", ours.index[:-1], range(2, len(ours) + 1))
-    for row, printed in enumerate(PRINTED_PAIRS):
-        for column, figure in enumerate(printed, row + 1):
-            cells.iloc[row, column - 1] = f"{ours.iloc[row, column]:.1f} ({figure:.1f})"
-    print(cells.set_axis([f"{n} {name}" for n, name in enumerate(cells.index, 1)]).to_string())
+    cells = {
+        f"{row + 1} {ours.index[row]}": {
+            column + 1: f"{ours.to_numpy()[row, column]:.1f} ({figure:.1f})"
+            for column, figure in enumerate(printed, row + 1)
+        }
+        for row, printed in enumerate(PRINTED_PAIRS)
+    }
+    print(pd.DataFrame(cells).T.to_string(na_rep=""))
 
 
 def tables(examples: Examples) -> None:
@@ -80,14 +83,14 @@ def tables(examples: Examples) -> None:
         method, options = MODELS[name]
         row = {"table": number, "model": name, "balanced": number >= 10, "printed": printed[0]}
         for split, folds in splits.items():
-            right = pd.Series(False, table.index)
+            right = np.zeros(len(table), bool)
             for train, test in folds:
                 known = replace(examples, table=table.iloc[train])
                 model = fit(known, method, scaling="minmax", balance=number >= 10, **options)
                 guess = model.probabilities(table.iloc[test]).idxmax(axis=1)
-                right.iloc[test] = (guess == table["label"].iloc[test]).to_numpy()
+                right[test] = (guess == table["label"].iloc[test]).to_numpy()
             row[split] = 100 * right.mean()
-        recall = 100 * right.groupby(table["label"]).mean()
+        recall = 100 * pd.Series(right).groupby(table["label"]).mean()
         for label, figure in zip(CLASSES, printed[1:], strict=True):
             row[label] = f"{recall[label]:.0f} ({figure:.0f})"
         rows.append(row)

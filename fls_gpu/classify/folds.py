@@ -15,6 +15,7 @@ GROUPS = ("scene", "recording", "source")
 SPLITS = ("auto", *GROUPS, "time", "random")
 BLOCK = 20  # frames in a block of time, in recordings of 100 to 1,000 frames
 MOST_BLOCKS = 50
+ENOUGH = 0.8  # the share of held-out rows whose class must have been trained on
 MOST_GROUPS = 1000  # beyond this, neighbouring groups are dealt together
 
 
@@ -23,14 +24,16 @@ class Folds:
     """Pairs of (training rows, held-out rows), and how they were made, in words."""
 
     pairs: list[tuple[Rows, Rows]]
+    split: str
     held_out: str
 
 
 def make_folds(table: pd.DataFrame, split: str = "auto", count: int = 5, seed: int = 0) -> Folds:
     """Up to `count` folds that hold out each row once.
 
-    `auto` takes the first grouping under which nine held-out rows in ten have their class
-    among the training rows, or failing that the one that comes closest.
+    `auto` takes scenes if they can be held out at all, since any other split may part twins.
+    Otherwise it takes the first grouping under which most held-out rows have their class among
+    the training rows, or failing that the one that comes closest.
     """
     if split not in SPLITS:
         raise SettingsError(f"Unknown split {split!r}. Use one of {', '.join(SPLITS)}.")
@@ -43,7 +46,7 @@ def make_folds(table: pd.DataFrame, split: str = "auto", count: int = 5, seed: i
             seen = sum(np.isin(labels[test], labels[train]).sum() for train, test in folds.pairs)
             if seen / len(table) > best_share:
                 best, best_share = folds, seen / len(table)
-        if best_share >= 0.9:
+        if best_share >= ENOUGH or (best and best.split == "scene"):
             break
     if best is None:
         raise ModelError(
@@ -58,7 +61,7 @@ def _candidates(
 ) -> Iterator[Folds]:
     if split == "random":
         order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
-        yield Folds(_pairs(np.argsort(order) % count), "random rows, neighbours included")
+        yield Folds(_pairs(np.argsort(order) % count), split, "random rows, neighbours included")
         return
     position, step = _positions(table)
     for column in GROUPS:
@@ -70,9 +73,8 @@ def _candidates(
             # In a folder of images each frame is a source, next to its neighbours.
             if split == "auto" and column == "source" and not _long(groups, position):
                 continue
-            yield Folds(
-                _pairs(_deal(groups, labels, count)), f"whole {column}s ({groups.max() + 1})"
-            )
+            pairs = _pairs(_deal(groups, labels, count))
+            yield Folds(pairs, column, f"whole {column}s ({groups.max() + 1})")
     if split in ("auto", "time"):
         yield _time_blocks(position, step, labels, count)
 
@@ -131,4 +133,4 @@ def _time_blocks(position: Rows, step: str, labels: Rows, count: int) -> Folds:
     for train, test in _pairs(_deal(block, labels, count)):
         near = [np.isin((position[train] + d) // size, block[test]) for d in (-purge, purge)]
         pairs.append((train[~(near[0] | near[1])], test))
-    return Folds(pairs, f"blocks of {size} {step}s, with {purge} purged on each side")
+    return Folds(pairs, "time", f"blocks of {size} {step}s, with {purge} purged on each side")

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,12 +14,14 @@ import pandas as pd
 
 from fls_gpu import schema
 from fls_gpu.backend import choose_device, to_host
+from fls_gpu.classify.blas import one_blas_thread
 from fls_gpu.classify.examples import UNIT_WORDS, feature_matrix
 from fls_gpu.classify.members import Member
 from fls_gpu.classify.space import Arrays, covered, scale
 from fls_gpu.errors import ModelError
 
 CHUNK = 65_536  # rows taken from the table at once
+MOST_THREADS = 8
 
 
 def softmax(logits: Any, xp: Any = np) -> Any:
@@ -114,6 +118,7 @@ class Model:
                 "Run again with the model, or train without those features."
             )
 
+    @one_blas_thread()
     def probabilities(self, table: pd.DataFrame, device: str = "auto") -> pd.DataFrame:
         """A column for each class. A row with an empty or infinite feature is all NaN."""
         result = np.empty((len(table), len(self.classes)))
@@ -121,6 +126,7 @@ class Model:
             result[rows] = chances.T
         return pd.DataFrame(result, table.index, list(self.classes), copy=False)
 
+    @one_blas_thread()
     def predict(self, table: pd.DataFrame, device: str = "auto") -> pd.DataFrame:
         """`class` and `confidence`. A row unlike any trained on is `unknown`, confidence 0."""
         codes, confidence = np.empty(len(table), np.int32), np.empty(len(table))
@@ -143,7 +149,8 @@ class Model:
         scaling, cover, prior = upload(self.scaling), upload(self.cover), xp.asarray(self.prior)
         members = [replace(member, arrays=upload(member.arrays)) for member in self.members]
         size = block_rows(self.members, xp is not np)
-        for start in range(0, len(table), CHUNK):
+
+        def chunk(start: int) -> tuple[slice, Any, Any]:
             values = feature_matrix(table.iloc[start : start + CHUNK], self.features)
             finite = np.asarray(np.isfinite(values).all(0))
             values[:, ~finite] = 0
@@ -159,4 +166,11 @@ class Model:
             chances = chances * (1 - self.doubt) + self.doubt / len(self.classes)
             chances[:, ~finite] = np.nan
             known = to_host(xp.hstack(inside))[: len(finite)] & np.isfinite(chances[0])
-            yield slice(start, start + CHUNK), chances, known
+            return slice(start, start + CHUNK), chances, known
+
+        starts = range(0, len(table), CHUNK)
+        if xp is np and len(starts) > 1:
+            with ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS)) as pool:
+                yield from pool.map(chunk, starts)
+        else:
+            yield from map(chunk, starts)

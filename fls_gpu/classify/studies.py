@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fls_gpu.classify.blas import one_blas_thread
 from fls_gpu.classify.candidates import Candidate
 from fls_gpu.classify.examples import Examples
 from fls_gpu.classify.folds import make_folds
@@ -23,6 +24,7 @@ PAIR_JUDGE = Candidate("knn", {"k": 8}, most_rows=1500)
 PAIR_TEST_ROWS = 400  # in each fold
 
 
+@one_blas_thread()
 def pair_accuracy(
     examples: Examples, judge: Candidate = PAIR_JUDGE, *, balance: bool = False, split: str = "auto"
 ) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fls_gpu import schema
 from fls_gpu.backend import choose_device
+from fls_gpu.classify.blas import one_blas_thread
 from fls_gpu.classify.candidates import Candidate, candidates, checked
 from fls_gpu.classify.examples import Examples
 from fls_gpu.classify.folds import Folds, Rows, make_folds
@@ -79,6 +80,7 @@ class _Trial:
     prior: Any  # -inf for a class that the fold did not train on
 
 
+@one_blas_thread()
 def fit(
     examples: Examples,
     method: str = "auto",

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from fls_gpu.classify import load_model, save_model
 from fls_gpu.errors import FlsError, ModelError
@@ -23,6 +24,14 @@ def test_a_row_gets_the_same_result_in_any_company(model, monkeypatch):
     with ThreadPoolExecutor(3) as pool:
         for part, found in zip(parts, pool.map(model.predict, parts), strict=True):
             pd.testing.assert_frame_equal(found, whole.loc[part.index], check_exact=True)
+
+
+def test_the_callers_blas_threads_change_no_result_and_are_restored(models):
+    expected = models["svm"].predict(NEW)
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        assert all(found.equals(expected) for found in pool.map(models["svm"].predict, [NEW] * 3))
+        assert threadpool_info() == before
 
 
 def test_confidence_is_the_highest_probability(model):

@@ -36,6 +36,11 @@ def test_the_default_split_suits_the_table_and_holds_out_each_row_once(columns, 
         assert not any(set(RUN[train]) & set(RUN[test]) for train, test in folds.pairs)
 
 
+def test_scenes_stay_whole_even_if_that_hides_a_class_from_training():
+    scenes = np.where(ROWS["label"] == "fish", 99, RUN)
+    assert make_folds(ROWS.assign(scene=scenes)).held_out == "whole scenes (7)"
+
+
 def test_exactly_the_five_frames_beside_a_block_are_purged():
     rows = ROWS.sample(frac=1, random_state=0)
     frames = rows["frame"].to_numpy()
