@@ -91,8 +91,9 @@ def read(part: Part, options: ReadOptions) -> Iterator[Frame | Skipped]:
                 raise
             except Exception as error:
                 yield skip(part.source, position, error)
-        if isinstance(stack.array, np.memmap) and part.stop == count:
-            if Path(part.source).stat().st_size != stack.array.offset + stack.array.nbytes:
+        if isinstance(array := stack.array, np.memmap) and part.stop == count:
+            spare = Path(part.source).stat().st_size - array.offset - array.nbytes
+            if spare:
                 yield skip(part.source, count, "the file is cut short")
 
 

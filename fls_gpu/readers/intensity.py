@@ -39,7 +39,8 @@ def as_samples(values: Pixels, fractions: bool | None = None) -> Pixels:
 def log_samples(values: Pixels) -> Pixels:
     """32-bit samples as 2048 * log2(1 + value), which keeps weak echoes and strong ones apart."""
     scaled = np.log2(values.astype(np.float32) + 1) * 2048
-    return np.minimum(np.rint(scaled), 65535).astype(np.uint16)
+    samples: Pixels = np.minimum(np.rint(scaled), 65535).astype(np.uint16)
+    return samples
 
 
 def brightness(pixels: Pixels) -> Pixels:

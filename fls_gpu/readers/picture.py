@@ -48,18 +48,16 @@ def picture_frame(
             )
         fan = inscribed(grey.shape, opt.fov)
     if fan is None:
+        if pixels.ndim == 3:
+            check_one_hue(pixels.reshape(grey.size, -1)[:: grey.size // 20_000 | 1])
         geometry, pixel_map = _polar_grid(grey.shape, opt)
         samples = orient(grey, opt.transpose, opt.flip_bins, opt.mirrored)
-        inside = slice(None, None, grey.size // 20_000 | 1)
     else:
         grid = fan_grid(fan, opt)
+        if pixels.ndim == 3:  # labels and colour bars around the fan do not count
+            inside = grid.pixels.ravel()[:: grid.pixels.size // 20_000 | 1]
+            check_one_hue(pixels.reshape(grey.size, -1)[inside])
         geometry, pixel_map, samples = grid.geometry, grid.pixel_map, resample(grey, grid)
-    if pixels.ndim == 3:
-        colours = pixels.reshape(grey.size, -1)
-        if fan is None:
-            check_one_hue(colours[inside])
-        else:
-            check_one_hue(colours[grid.pixels.ravel()[:: samples.size // 20_000 | 1]])
     scale = opt.scale or "unknown"
     return Frame(samples, geometry, position, scale, time, opt.sonar or "", pixel_map=pixel_map)
 
