@@ -26,6 +26,10 @@ GUARDED = r"(?s)^'*[=+\-@\s]|\s$"
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 ISO_TIME = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?"
 AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # a thousand and more, or one and a bit
+TOTAL = re.compile(r"(?i)\s*(grand )?totals?:?\s*")
+UNIT = re.compile(
+    r"(?i)\s*([(\[].*[)\]]|-|°|%|[cmk]?m[²2]?|m?s|px|pixels|deg(rees)?|rad(ians)?|utc|)\s*"
+)
 NUMBER = {
     mark: rf"(?i)[+-]?(((\d+|[1-9]\d{{0,2}}([{group} ']\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
     r"(e[+-]?\d+)?|inf)"
@@ -165,7 +169,14 @@ def _cells(path: Path, required: Collection[str]) -> tuple[pd.DataFrame, str]:
     table = pd.DataFrame(
         {name: cells.to_pandas() for name, cells in zip(names, columns, strict=False) if name}
     )
-    return table.set_axis(line.to_numpy()), delimiter
+    table = table.set_axis(line.to_numpy())
+    if len(table) > 1 and TOTAL.fullmatch(table.iloc[-1].iloc[0]):
+        table = table.iloc[:-1].copy()
+    if len(table) > 1 and all(map(UNIT.fullmatch, table.iloc[0])):
+        # A row of units is left out, but radians must not pass for degrees.
+        radians = {name: f"{name}_(rad)" for name in table if "rad" in table[name].iloc[0].lower()}
+        table = table.iloc[1:].rename(columns=radians)
+    return table, delimiter
 
 
 def _typed(
@@ -256,7 +267,7 @@ def parse_times(
             f"{where}, {example(bad)} is not a date with a time. Write it as "
             "2024-03-15 14:30:05 (UTC), or as seconds since 1970."
         )
-    return times.dt.tz_localize(None).reindex(given.index).to_numpy("datetime64[ns]")
+    return np.asarray(times.dt.tz_localize(None).reindex(given.index), "datetime64[ns]")
 
 
 def _year_first(words: "pd.Series[str]", where: str, day_first: bool | None) -> "pd.Series[str]":

@@ -20,6 +20,7 @@ def read(tmp_path, text, **options):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("NA", ",[m²],px\nNA") + "Total,1236.25,1207\n",
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         "Harbour survey, day 2\n\n" + CLEAN + ",,\n\n",
         "Survey;;;\n;;;\n Label ;AREA;Pixel Count;\nNA;1,5;1.200;\n;;;\n007;0,25;3;\n"

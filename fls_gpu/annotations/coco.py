@@ -25,7 +25,8 @@ def read(path: Path, classes: Classes | None) -> Iterator[Annotation]:
         document = json.loads(path.read_text("utf-8-sig"))
         if not (isinstance(document, dict) and "images" in document):
             raise ValueError("a COCO file holds `images`, `annotations` and `categories`")
-        names = {str(entry["id"]): str(entry["name"]) for entry in document["categories"]}
+        categories = map(_given, document["categories"])
+        names = {str(entry["id"]): str(entry["name"]) for entry in categories}
         images = {str(image["id"]): _given(image) for image in document["images"]}
         if len(images) < len(document["images"]):
             raise ValueError("two images have the same id")
@@ -47,7 +48,8 @@ def read(path: Path, classes: Classes | None) -> Iterator[Annotation]:
         for number, record in objects[key]:
             with parsing(f"{path}, annotation {number}"):
                 own = own_fields(extra | _given(record.get("fls", {})))
-                fields = {"size": size} | _outline(record, boxed=own.get("kind") == "box") | own
+                fields = _outline(record, boxed=own.get("kind") == "box") | own
+                fields.setdefault("size", size)
                 yield Annotation(name, names[str(record["category_id"])], **fields)
 
 
@@ -79,9 +81,9 @@ def _outline(record: dict[str, Any], boxed: bool) -> dict[str, Any]:
             if len(corners) > 5 or not all(len(np.unique(axis)) <= 2 for axis in corners.T):
                 return fields
             return {"box": fields["box"]}
-    x, y, width, height = map(float, record["bbox"])
+    x, y, w, h = map(float, record["bbox"])
     # Rounding removes the error of the sum, so that a written box comes back the same.
-    return {"box": (x, y, round(x + width, 9), round(y + height, 9))}
+    return {"box": (x, y, round(x + w, 9), round(y + h, 9))}
 
 
 def _expand(text: str) -> list[int]:

@@ -45,7 +45,9 @@ def locate(
     matched = match_names(images, map(str, frames_of))
     numbered = {n: m for n in images if n not in matched and (m := NUMBERED.fullmatch(n))}
     recordings = match_names((m[1] for m in numbered.values()), map(str, frames_of))
-    labels, complete, partial, outside = [], set(), set(), 0
+    labels, outside = [], 0
+    complete: set[int] = set()
+    partial: set[int] = set()
     unmatched: dict[str, None] = {}
     claimed: dict[int, str] = {}
     for annotation in annotations:

@@ -38,7 +38,7 @@ def place(annotation: Annotation, bins: int, beams: int, pixel_map: PixelMap | N
     """
     if annotation.cells is not None and annotation.grid in (None, (bins, beams)):
         cells = np.minimum(annotation.cells, (bins, beams, beams))
-        return cells[(cells[:, 0] < bins) & (cells[:, 1] < cells[:, 2])].astype(np.int16)
+        return np.asarray(cells[(cells[:, 0] < bins) & (cells[:, 1] < cells[:, 2])], np.int16)
     image = image_of(bins, beams, pixel_map)
     if annotation.box is None:
         return NOTHING
@@ -64,7 +64,7 @@ def place(annotation: Annotation, bins: int, beams: int, pixel_map: PixelMap | N
     inside = (left <= x) & (x < right) & (top <= y) & (y < bottom)
     inside[inside] = _holds(annotation, x[inside] / scale[0], y[inside] / scale[1])
     if inside.any():
-        return (from_mask(inside) + np.array([near, first, first])).astype(np.int16)
+        return from_mask(inside) + np.array([near, first, first], np.int16)
 
     points = corners.mean(0, keepdims=True)
     if annotation.pixels is not None:

@@ -45,8 +45,10 @@ def read_annotations(
                 above / name for above in (folder, *folder.parents)[:3] for name in NAME_FILES
             )
             names = next((_read_names(file) for file in nearby if file.is_file()), None)
-        if not names or isinstance(names, Mapping):
-            return names or None
+        if not names:
+            return None
+        if isinstance(names, Mapping):
+            return names
         return per_image.mask_classes(list(names)) if format == "masks" else dict(enumerate(names))
 
     return (found for file in files for found in FORMATS[format][1](file, numbered(file.parent)))

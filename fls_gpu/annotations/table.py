@@ -32,14 +32,15 @@ def read(path: Path, classes: Classes | None) -> Iterator[Annotation]:
     columns = {*table.columns}
     # In a table of segments, `class` is a guess and x, y, width and height are not a box.
     segments = bool({"segment_id", "bearing", "confidence"} & columns)
-    image = next((name for name in IMAGE if name in columns), None)
+    image = next((name for name in IMAGE if name in columns), "")
     label = next((name for name in LABEL[: 1 if segments else None] if name in columns), None)
     shapes = (*CORNERS, CELLS) if segments else (*CORNERS, CELLS, *SIZED)
     shape = next((names for names in shapes if columns >= {*names}), ())
     if not (label and (image or "frame" in columns) and (shape or "spans" in columns)):
         raise SourceError(
             f"{path} needs the columns label; source or frame; and {', '.join(CORNERS[0])}, or "
-            f"{', '.join(SIZED[0])}, or {', '.join(CELLS)}. It has {', '.join(table)[:300]}."
+            f"{', '.join(SIZED[0])}, or {', '.join(CELLS)}. "
+            f"It has {', '.join(table.columns)[:300]}."
         )
     sides = ["image_width", "image_height"]
     if shape in CORNERS and not segments and not columns >= {*sides}:
@@ -48,12 +49,13 @@ def read(path: Path, classes: Classes | None) -> Iterator[Annotation]:
         raise SourceError(f"{path} gives boxes as fractions. Give them in pixels, or use YOLO.")
     unlabelled = table[label].isna() & table[[*shape]].notna().any(axis=1)
     complete = not (segments or unlabelled.any())
+    names = list(table.columns)
     for line, *cells in table.itertuples(name=None):
-        row = {name: cell for name, cell in zip(table, cells, strict=True) if not pd.isna(cell)}
+        row = {name: cell for name, cell in zip(names, cells, strict=True) if not pd.isna(cell)}
         with parsing(f"{path}, line {line}"):
             if image not in row and "frame" not in row:
                 raise KeyError(image or "frame")
-            fields = {"complete": complete} | own_fields(row)
+            fields: dict[str, Any] = {"complete": complete} | own_fields(row)
             if label not in row:
                 if not any(name in row for name in (*shape, "spans")):
                     yield Annotation(row.get(image), **fields)

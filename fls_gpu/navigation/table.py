@@ -2,6 +2,7 @@
 
 import re
 from datetime import date
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,6 @@ SPELLINGS = {
     "heading": ("heading", "hdg", "hdt", "gyro"),
     "magnetic": ("magnetic_heading", "heading_magnetic", "mag_heading", "heading_mag", "hdm"),
     "course": ("course", "cog", "course_over_ground"),
-    "north_south": ("n_s", "ns", "lat_dir", "lat_hemisphere", "latitude_hemisphere"),
-    "east_west": ("e_w", "ew", "lon_dir", "lon_hemisphere", "longitude_hemisphere"),
     "yaw": ("yaw",),
 }
 # Words in a heading that give a unit or an instrument.
@@ -29,6 +28,7 @@ ASIDES = re.compile(
     r"utc|gmt|unix|iso(8601)?|[mun]?s|secs?|seconds|deg(rees?)?|rad(ians)?|dd|decimal|wgs(84)?"
     r"|gps|gnss|true|field|header|vehicle|vessel|nav"
 )
+HEMISPHERES = {"NS": ("N", "S", "NORTH", "SOUTH"), "EW": ("E", "W", "EAST", "WEST")}
 CLOCK = r"(?i)\d\d?:\d\d(:\d\d([.,]\d+)?)?\s*([ap]m|z|utc)?"
 
 
@@ -39,12 +39,14 @@ def read(path: Path, day: date | None, day_first: bool | None) -> pd.DataFrame:
     found: dict[str, pd.Series[Any]] = {}
     for role, spellings in SPELLINGS.items():
         spelled = (s if s in table else plain.get(s) for s in spellings)
-        if name := next((n for n in spelled if n and (_plain(n) or "utc" in n)), None):
+        # A heading with no other word than "UTC" or "unix" is the time.
+        names = (name for name in spelled if name and (_plain(name) or re.search("utc|unix", name)))
+        if name := next(names, None):
             found[role] = table[name].dropna()
     if not (found.keys() & {"time", "date"} and found.keys() >= {"latitude", "longitude"}):
         raise SourceError(
             f"{path} needs the columns time (UTC), latitude, longitude and heading. It has "
-            f"{', '.join(table)[:300]}."
+            f"{', '.join(table.columns)[:300]}."
         )
     if "yaw" in found and not found.keys() & {"heading", "magnetic"}:
         raise SourceError(
@@ -54,11 +56,15 @@ def read(path: Path, day: date | None, day_first: bool | None) -> pd.DataFrame:
     log = pd.DataFrame({"time": _times(path, found, day, day_first)})
     for role, limit, signs in (("latitude", 90, "NS"), ("longitude", 360, "EW")):
         values = found[role]
-        side = found.get("north_south" if signs == "NS" else "east_west")
-        if side is not None:
-            values = (values.astype(str) + side.str[:1].reindex(values.index).fillna("")).rename(
-                role
-            )
+        if re.search(rf"[(\[]°?{signs[1].lower()}[)\]]", str(values.name)):
+            raise SourceError(f"{path}: give {role} in signed degrees, north and east positive.")
+        for before, name in pairwise(["", *table.columns]):
+            if before != values.name and not re.search(r"hemi|dir|^(n.?s|e.?w)$", name):
+                continue
+            side = table[name].dropna().astype(str).str.upper().reindex(values.index)
+            if side.isin(HEMISPHERES[signs]).any() and side.dropna().isin(HEMISPHERES[signs]).all():
+                values = (values.astype(str) + side.str[:1].fillna("")).rename(role)
+                break
         log[role] = _degrees(path, values, limit, signs)
     for role in found.keys() & {"heading", "magnetic", "course"}:
         log[role] = _degrees(path, found[role], 360, "T" if role != "magnetic" else "M")
@@ -66,15 +72,10 @@ def read(path: Path, day: date | None, day_first: bool | None) -> pd.DataFrame:
 
 
 def _plain(name: str) -> str:
-    name = re.sub(r"[(\[]\W*[tnesm°]\W*[)\]]$" if "(m)" not in name else r"\(m\)", _unit, name)
+    """A heading's words, without its unit or instrument."""
+    name = re.sub(r"[(\[]°?[tne][)\]]$", "", re.sub(r"[(\[]°?m[)\]]$", "_magnetic", name))
     words = re.findall(r"[a-z0-9]+", name)
-    if words == ["n", "s"]:
-        return "n_s"
     return "_".join(word for word in words if not ASIDES.fullmatch(word))
-
-
-def _unit(match: re.Match[str]) -> str:
-    return "_magnetic" if match[0] == "(m)" else ""
 
 
 def _times(

@@ -71,7 +71,7 @@ def match_labels(
     complete[rows[segment[touches]]] = complete[rows[np.diff(ours[1]) == 0]] = False
     chosen[complete], quality[complete] = len(labels), 0
 
-    def column(name: str, background: object, dtype: str) -> Any:
+    def column(name: str, background: object, dtype: Any) -> Any:
         return pd.array([*labels[name].tolist(), background, None], dtype).take(chosen)
 
     return pd.DataFrame(

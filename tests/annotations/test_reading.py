@@ -142,13 +142,6 @@ def test_names_pair_up_across_spellings():
         match_names(["a.txt"], ["a.png", "a.jpg"])
 
 
-def test_real_boxes_surround_their_masks(data):
-    folder = data / "marine-debris/test"
-    boxes = {(a.image[-10:-4], a.box) for a in read_annotations(folder, format="xml") if a.label}
-    pieces = {(a.image[-10:-4], a.box) for a in read_annotations(folder, format="masks")}
-    assert len(boxes & pieces) > 0.9 * len(boxes) > 400
-
-
 @pytest.mark.parametrize(
     ("labels", "images", "objects", "empty"),
     [

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,7 +19,8 @@ from fls_gpu.annotations import (
 from fls_gpu.errors import FlsError, SourceError
 from fls_gpu.geometry import PixelMap
 from fls_gpu.spans import from_mask, to_mask
-from fls_gpu.store.labels import Label
+from fls_gpu.store.labels import Label, Labels
+from fls_gpu.store.matching import match_labels
 
 # 100 bins x 60 beams: a fan of 120 degrees, and a polar image with the nearest bin at the bottom.
 FAN = PixelMap(200, 110, -np.pi / 3, 0, np.pi / 90, 0, 1, 0, True, 100, 105)
@@ -127,3 +129,24 @@ def test_what_cannot_be_placed_is_reported():
     ]:
         with pytest.raises(SourceError, match=message):
             locate(annotations, SOURCES, POSITIONS, grid)
+
+
+def test_real_masks_get_the_class_of_their_box(data, tmp_path):
+    folder = data / "marine-debris/test"
+    names = "Bottle Can Chain Drink-carton Hook Propeller Shampoo-bottle Standing-bottle"
+    classes = [*names.split(), "Tire", "Valve", "Wall"]
+    sources = sorted(path.name for path in (folder / "images").iterdir())
+    fan = (700, 200, PixelMap(320, 480, -0.3, 0, 0.003, 100, 1, 0, True, 160, 600))
+    boxes, masks = (
+        locate(read_annotations(folder / kind, classes=classes), sources, [0] * 302, lambda _: fan)
+        for kind in ("boxes", "masks")
+    )
+    store = Labels(tmp_path / "labels.sqlite")
+    store.add_import("boxes", boxes.labels, boxes.complete_frames)
+    pieces = masks.labels
+    table = match_labels([x.frame for x in pieces], [x.spans for x in pieces], store.read())
+    # Each piece has a box with exactly its extent, though not always of the same class.
+    boxed = {(Path(a.image).stem, a.box): a.label for a in read_annotations(folder / "boxes")}
+    extents = [(Path(a.image).stem, a.box) for a in read_annotations(folder / "masks") if a.label]
+    assert table["label"].tolist() == [boxed[extent] for extent in extents]
+    assert (len(pieces), sum(table["label"] != [x.label for x in pieces])) == (597, 53)

@@ -41,6 +41,8 @@ def nmea(*sentences, prefix=""):
         "UTC,GPS Lat,GPS Long,Hdg\n2024-03-15T20:59:59-03:00,32°30'S,W 52 15,350°\n"
         "2024-03-16T00:00Z,32°30'36.0 S,52.25W,10°\n",
         "time,lat,N/S,lon,E/W,heading\n23:59:59,32.5,S,52.25,W,350\n0:00:00,32.51,S,52.25,W,10",
+        "time,lat,lon,heading\ns,deg,deg,rad\n1710547199,-32.5,-52.25,6.10865238\n"
+        "1710547200,-32.51,-52.25,.17453293",
         "time,lat,lon,Heading (M)\n1710547199,-32.5,-52.25,5\n1710547200,-32.51,-52.25,25\n",
     ],
 )
@@ -59,6 +61,7 @@ def test_tables_in_other_spellings(tmp_path, text):
         ("time,lat,lon,heading\n" + "2024-03-15 10:00,1,1,1\n" * 3, "no seconds"),
         ("time,lat,lon,yaw\n1710547199,1,1,1", "yaw"),
         ("time,lat,lon\n1710547199,1,1\n1710547200,1,1", "does not move"),
+        ("time,lat (s),lon,heading\n1710547199,1,1,1", "signed degrees"),
         ("time,lat,lon\n", "no valid position"),
         (nmea(GGA.format("235959", "000", 1)), "no dates"),
         (nmea(RMC.format("235959", "000", "150324", ","), "HCHDG,5,,,,"), "declination"),
