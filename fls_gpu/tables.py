@@ -80,7 +80,7 @@ def read_table(
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: str | Path) -> Iterator[None]:
     """Turn a failure to read or decode a user's file into a message."""
     try:
         yield

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from fls_gpu.errors import SettingsError, SourceError
 from fls_gpu.geometry import MAX_BINS, Floats
 from fls_gpu.store.labels import ORIGINS, Box, class_name
+from fls_gpu.tables import reading
 
 Classes = Mapping[int, str]
 
@@ -107,12 +109,11 @@ def named(number: int, classes: Classes | None) -> str:
 
 
 @contextmanager
-def parsing(where: object) -> Iterator[None]:
+def parsing(where: str | Path) -> Iterator[None]:
     """Turn a fault in a label file's structure into a message that says where it is."""
     try:
-        yield
-    except UnicodeDecodeError:
-        raise SourceError(f"{where} is not UTF-8 text. Save it again as UTF-8.") from None
+        with reading(where):
+            yield
     except KeyError as error:
         raise SourceError(f"{where}: {error} is missing. Add it, or export again.") from None
     except SettingsError as error:
@@ -121,7 +122,6 @@ def parsing(where: object) -> Iterator[None]:
         ArithmeticError,
         AttributeError,
         LookupError,
-        OSError,
         RecursionError,
         SyntaxError,
         TypeError,
