@@ -1,5 +1,6 @@
 """Labelled rows of features, which models are trained and scored on."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -84,6 +85,17 @@ def feature_matrix(table: pd.DataFrame, features: Sequence[str]) -> NDArray[np.f
     return values
 
 
+def _one_spelling(labels: "pd.Series[str]") -> "pd.Series[str]":
+    """Labels that differ only as typing does, such as `Pole` and `pole.`, in the commonest form."""
+    first: dict[str, str] = {}
+    spelling = {}
+    for label in labels.value_counts().index:
+        key = " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        reserved = key in (schema.BACKGROUND, schema.UNKNOWN)
+        spelling[label] = key if reserved else first.setdefault(key, label)
+    return labels.map(spelling)
+
+
 def read_examples(path: str | Path) -> Examples:
     """A CSV or Parquet table of features. Its unit is that of its `unit` column, if any."""
     from fls_gpu.tables import read_table
@@ -96,6 +108,7 @@ def read_examples(path: str | Path) -> Examples:
             f"{path}: the `unit` column holds {', '.join(sorted(units))}. "
             "It must be `m` in every row, or `px` in every row."
         )
+    table["label"] = _one_spelling(table["label"])
     return Examples(table, cast("schema.Unit | None", next(iter(units), None)))
 
 

@@ -155,6 +155,9 @@ def cross_validate(
     parts = []
     for number, (train, test) in enumerate(made.pairs):
         known, held = replace(examples, table=table.iloc[train]), table.iloc[test]
-        model = fit(known, method, features=features, device=device, seed=seed, **options)
+        try:
+            model = fit(known, method, features=features, device=device, seed=seed, **options)
+        except ModelError as error:
+            raise ModelError(f"With {len(test)} of {len(table)} rows held out: {error}") from None
         parts.append(model.predict(held, device).assign(label=held["label"], fold=number))
     return Scores(pd.concat(parts).sort_index(), method, f"{len(parts)} folds of {made.held_out}")

@@ -25,7 +25,10 @@ from fls_gpu.errors import ModelError
 MOST_CLASSES = 200
 HELD_OUT_ROWS = 2000  # scored in each fold
 GRID_ROWS = 2500  # an SVM's grid is searched on this many
-MEMBER_COST = 0.01  # a further member must lower the loss by this share
+# Among a few scenes, the lowest held-out loss is often luck, and this blend does better on new
+# ones. Another is chosen only if its loss is below CLEARLY_LOWER x this one's.
+USUAL_BLEND = {"logistic", "svm", "forest"}
+CLEARLY_LOWER = 0.9
 MARGIN = 1.5  # x the distance within which 99% of held-out rows find a training row
 
 
@@ -101,7 +104,7 @@ def fit(
     names = examples.features(features)
     grid = candidates(method, len(names), scaling, options)
     labels, classes = pd.factorize(examples.table["label"], sort=True)
-    _check_classes(list(classes), len(labels))
+    _check_classes(list(classes), labels)
     library = "cuml" if choose_device(device).kind == "cuda" and find_spec("cuml") else "sklearn"
     trainer = Trainer(examples.matrix(names), labels, balance, library, seed)
     folds = _inner_folds(examples.table, seed)
@@ -140,7 +143,7 @@ def fit(
     )
 
 
-def _check_classes(classes: list[str], rows: int) -> None:
+def _check_classes(classes: list[str], labels: Rows) -> None:
     if len(classes) < 2:
         raise ModelError(
             f"Every label is {classes[0]!r}, so there is nothing to tell apart. Label a second "
@@ -151,7 +154,7 @@ def _check_classes(classes: list[str], rows: int) -> None:
             f"There are {len(classes)} different labels, and the limit is {MOST_CLASSES}. "
             "Check that `label` holds classes, not names of single objects."
         )
-    if rows < len(classes) + 2:
+    if (np.bincount(labels) > 1).sum() < 2:
         raise ModelError("Too few labels to train on. Label at least two segments of each class.")
 
 
@@ -224,4 +227,9 @@ def _choose(trials: list[_Trial], truth: Rows) -> tuple[list[tuple[Candidate, fl
             logits = np.mean([factor * trial.logits for _, factor, trial in blend], 0)
             loss, again = _calibrate(logits, np.mean([t.prior for *_, t in blend], 0), truth)
             blends.append(([(t.candidate, again * factor / size) for _, factor, t in blend], loss))
-    return min(blends, key=lambda blend: blend[1] * (1 + MEMBER_COST * len(blend[0])))
+
+    def handicapped(blend: tuple[list[tuple[Candidate, float]], float]) -> float:
+        usual = {candidate.kind for candidate, _ in blend[0]} == USUAL_BLEND
+        return blend[1] * (CLEARLY_LOWER if usual else 1)
+
+    return min(blends, key=handicapped)

@@ -125,6 +125,13 @@ def test_tables_are_read_with_their_unit(tmp_path):
         read_examples(tmp_path / "c.csv")
 
 
+def test_a_label_typed_in_several_ways_is_one_class(tmp_path):
+    typed = ["boat hull", "Boat Hull", "Boat Hull", "Boat\xa0 Hull.", "Background", "UNKNOWN", ""]
+    table(rows=7).assign(label=typed).to_csv(tmp_path / "a.csv", index=False)
+    labels = read_examples(tmp_path / "a.csv").labelled().table["label"]
+    assert labels.tolist() == ["Boat Hull"] * 4 + ["background"]
+
+
 def test_combining_keeps_what_the_sets_share():
     a = Examples(table().assign(length=1.0), "m", {"gap": 4, "window": 50})
     both = combine([a, Examples(table(), "m", {"gap": 4, "window": 99})])
