@@ -92,7 +92,7 @@ def _axis(values: Any) -> tuple[dict[str, Any], Any]:
         return {"value": "log"}, np.geomspace(low / 1.3, high * 1.3, MAP_CELLS)
     if low == 0 and high > 20 * (knee := float(np.quantile(values, 0.1))) > 0:
         grid = knee * np.sinh(np.linspace(-0.1, np.arcsinh(1.3 * high / knee), MAP_CELLS))
-        return {"value": "symlog", "linthresh": knee}, grid
+        return {"value": "symlog", "linthresh": 10 ** np.round(np.log10(knee))}, grid
     room = (high - low) * 0.05 or 1
     return {"value": "linear"}, np.linspace(low - room, high + room, MAP_CELLS)
 
