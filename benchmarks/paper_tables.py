@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fls_gpu.classify import Examples, cross_validate, fit, read_examples
-from fls_gpu.classify.candidates import Candidate
-from fls_gpu.classify.folds import make_folds
-from fls_gpu.classify.studies import pair_accuracy
+from fls_gpu.classifiers import Examples, cross_validate, fit, read_examples
+from fls_gpu.classifiers.candidates import Candidate
+from fls_gpu.classifiers.folds import make_folds
+from fls_gpu.classifiers.studies import pair_accuracy
 
 CLASSES = ["Pole", "Boat Hull", "Stone", "Fish", "Swimmer"]
 FOREST = {"trees": 100, "depth": 5, "min_split": 10}

@@ -1,13 +1,12 @@
 """The one place that decides between the CPU and a CUDA device."""
 
+import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec
 from typing import Any, Literal
 
 from fls_gpu.errors import DeviceError, SettingsError
-
-DeviceChoice = Literal["auto", "cpu", "cuda"]
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,18 @@ class Device:
         """The array library: NumPy or CuPy."""
         return __import__("cupy" if self.kind == "cuda" else "numpy")
 
+    @property
+    def count(self) -> int:
+        """How many GPUs this process can use."""
+        return int(self.xp.cuda.runtime.getDeviceCount()) if self.kind == "cuda" else 0
+
 
 @cache
 def cuda_fault() -> str | None:
     """Why CUDA cannot be used in this process, or None if it can."""
-    if find_spec("cupy") is None:
-        return "CuPy is not installed (install the extra cuda12 or cuda13)"
     try:
+        if "cupy" not in sys.modules and find_spec("cupy") is None:
+            return "CuPy is not installed (install the extra cuda12 or cuda13)"
         import cupy
 
         # CuPy imports without a driver, so only an allocation proves a device.

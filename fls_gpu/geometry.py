@@ -46,10 +46,21 @@ class Geometry:
                 f"The range runs from {self.range_start:g} to {self.max_range:g}: it must start "
                 "at 0 or more and end farther out. Check --min-range and --max-range."
             )
-        if not ((np.diff(self.bearing_edges) > 0).all() and self.fov <= 360):
+        if not ((np.diff(self.bearing_edges) > 0).all() and self.fov <= 180.000001):
             raise SettingsError(
-                "Bearings must increase from left to right, over at most 360 degrees. Check --fov."
+                "Bearings must increase from left to right, over at most 180 degrees. Check --fov."
             )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Geometry) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        edges = self.bearing_edges.tobytes()
+        return self.bins, self.range_start, self.range_step, edges, self.unit
 
     @classmethod
     def uniform(

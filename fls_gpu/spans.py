@@ -1,5 +1,8 @@
 """Sets of cells as spans across beams: int16 rows of (bin, first beam, one past the last beam)."""
 
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,9 +20,7 @@ def from_mask(mask: NDArray[Any]) -> Spans:
 def cells(spans: Spans) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """The bin and beam of every cell, ready to index a frame."""
     bins, first, stop = spans.astype(np.intp).T
-    lengths = stop - first
-    shift = first - (np.cumsum(lengths) - lengths)
-    return np.repeat(bins, lengths), np.arange(lengths.sum()) + np.repeat(shift, lengths)
+    return np.repeat(bins, stop - first), _ranges(first, stop)
 
 
 def to_mask(spans: Spans, shape: tuple[int, ...]) -> NDArray[np.bool_]:
@@ -27,3 +28,46 @@ def to_mask(spans: Spans, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     mask = np.zeros(shape, bool)
     mask[cells(spans)] = True
     return mask
+
+
+@dataclass(frozen=True, eq=False)
+class SpanLists:
+    """The spans of many segments: segment i has `spans[bounds[i] : bounds[i + 1]]`."""
+
+    spans: Spans
+    bounds: NDArray[np.int64]
+
+    @classmethod
+    def join(cls, segments: Iterable[Spans]) -> "SpanLists":
+        segments = [np.empty((0, 3), np.int16), *segments]
+        lengths = [len(spans) for spans in segments]
+        return cls(np.concatenate(segments, dtype=np.int16), np.cumsum(lengths, dtype=np.int64))
+
+    @classmethod
+    def concatenate(cls, lists: "list[SpanLists]") -> "SpanLists":
+        lengths = np.concatenate([[0], *(np.diff(own.bounds) for own in lists)])
+        return cls(np.concatenate([own.spans for own in lists]), np.cumsum(lengths))
+
+    @classmethod
+    def gather(cls, spans: Spans, first: NDArray[Any], stop: NDArray[Any]) -> "SpanLists":
+        """The segments `spans[first[i] : stop[i]]`."""
+        bounds = np.concatenate([[0], np.cumsum(stop - first)], dtype=np.int64)
+        return cls(spans.take(_ranges(first, stop), axis=0), bounds)
+
+    def take(self, segments: NDArray[Any]) -> "SpanLists":
+        return self.gather(self.spans, self.bounds[segments], self.bounds[segments + 1])
+
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def __getitem__(self, segment: int) -> Spans:
+        return self.spans[self.bounds[segment] : self.bounds[segment + 1]]
+
+    def __iter__(self) -> Iterator[Spans]:
+        return (self.spans[first:stop] for first, stop in pairwise(self.bounds.tolist()))
+
+
+def _ranges(first: NDArray[Any], stop: NDArray[Any]) -> NDArray[np.intp]:
+    """Every `range(first[i], stop[i])`, joined."""
+    lengths = stop - first
+    return np.asarray(np.arange(lengths.sum()) + np.repeat(stop - np.cumsum(lengths), lengths))

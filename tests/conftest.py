@@ -10,3 +10,14 @@ def data():
     if not os.environ.get("FLS_TEST_DATA"):
         pytest.skip("FLS_TEST_DATA is not set; docs/data.md says where to get the data")
     return Path(os.environ["FLS_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def marina(data, tmp_path_factory):
+    """The Aracati frames as an archive. Tests that write to it copy it first."""
+    import fls_gpu
+
+    path = tmp_path_factory.mktemp("real") / "marina"
+    options = {"layout": "fan", "fov": 130, "max_range": 50, "bins": 896, "beams": 900}
+    fls_gpu.ingest(data / "aracati2017", path, **options)
+    return fls_gpu.open_archive(path)

@@ -1,0 +1,1 @@
+"""One batch of frames in, one table of segments out."""

@@ -1,0 +1,191 @@
+"""Frames of one sonar setting into segments, in batches that suit the device."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from fls_gpu import schema
+from fls_gpu.backend import Device, to_host
+from fls_gpu.config import Config
+from fls_gpu.detection import stages
+from fls_gpu.detection.correction import Correction
+from fls_gpu.detection.stages import Batch
+from fls_gpu.detection.workspace import BYTES_PER_CELL, Workspace
+from fls_gpu.errors import DeviceError, SettingsError
+from fls_gpu.geometry import Geometry
+from fls_gpu.kernels import features, noise
+from fls_gpu.kernels.jit import Array
+from fls_gpu.spans import SpanLists
+
+T = TypeVar("T")
+CPU_BATCH_CELLS = 1 << 21  # about what the processor's cache holds
+MAX_GPU_BATCH = 4096
+COLUMNS = schema.names((*schema.PLACE, *schema.PAPER_FEATURES, schema.SCORE))
+
+_thread = threading.local()
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Samples `[frame, bin, beam]` on either device, with what differs from frame to frame.
+
+    `valid` is `[frame, 2, beam]`, as from `valid_bins`; `ranges` is `[frame, (start, step)]`.
+    """
+
+    samples: Any
+    valid: Array | None = None
+    ranges: Array | None = None
+
+
+@dataclass(frozen=True)
+class Segments:
+    """Columns and cells. `frame` counts from the first frame that was given."""
+
+    columns: dict[str, Array]
+    cells: SpanLists
+
+    @classmethod
+    def join(cls, parts: "list[Segments]") -> "Segments":
+        """The parts' segments in order of frame. Each frame's must all be in one part."""
+        columns = {
+            name: np.concatenate([part.columns[name] for part in parts])
+            for name in parts[0].columns
+        }
+        order = np.argsort(columns["frame"], kind="stable")
+        cells = SpanLists.concatenate([part.cells for part in parts])
+        return cls({name: values[order] for name, values in columns.items()}, cells.take(order))
+
+    def numbered(self, frames: Array) -> "Segments":
+        """With `frame` replaced by `frames[frame]`."""
+        return replace(self, columns=self.columns | {"frame": frames[self.columns["frame"]]})
+
+    def table(self, **extra: Any) -> pd.DataFrame:
+        """The rows with their ids, and `extra` columns, in the order of the schema."""
+        frame = self.columns["frame"]
+        rank = np.arange(len(frame)) - np.searchsorted(frame, frame)
+        if len(rank) and rank.max() >= schema.IDS_PER_FRAME:
+            raise SettingsError("A frame has over a million segments. Raise segment.min_size.")
+        columns = self.columns | extra | {"segment_id": frame * schema.IDS_PER_FRAME + rank}
+        ordered = {name: columns[name] for name in schema.COLUMNS if name in columns}
+        return pd.DataFrame(ordered, copy=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Detector:
+    """Any number of threads may share one. `share` is the part of a GPU's memory each may use."""
+
+    geometry: Geometry
+    config: Config
+    device: Device
+    correction: Correction | None = None
+    share: float = 0.5
+
+    def detect(self, frames: Frames) -> Segments:
+        """The segments, in order of frame and then of their first cells."""
+        found = [(np.empty((0, len(features.FIELDS))), np.empty((0, 3), np.int16))]
+        spans = 0
+        for first, (rows, packed) in self.batches(frames, self._segment):
+            rows[:, :3] += first, spans, spans
+            spans += len(packed)
+            found.append((rows, packed))
+        rows, packed = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+        if self.config.segment.peak_height == "auto":
+            rows[:, -1] /= noise.PER_SIGMA
+        rows = rows[rows[:, -1] >= self.config.segment.min_score]
+        rows = rows[np.lexsort((rows[:, 3], rows[:, 4], rows[:, 0]))]
+        fields = dict(zip(features.FIELDS, rows.T, strict=True))
+        columns = {
+            name: fields[name].astype(schema.COLUMNS[name].dtype) for name in ("frame", *COLUMNS)
+        }
+        first_span, stop_span = rows[:, 1:3].T.astype(np.int64)
+        return Segments(columns, SpanLists.gather(packed, first_span, stop_span))
+
+    def enhance(self, frames: Frames) -> Array:
+        """The corrected samples, on the host."""
+        step = lambda work, batch: to_host(stages.enhance(work, batch, self._correction)).copy()  # noqa: E731
+        return np.concatenate([images for _, images in self.batches(frames, step)])
+
+    def batches(
+        self, frames: Frames, step: Callable[[Workspace, Batch], T]
+    ) -> Iterator[tuple[int, T]]:
+        """Each batch's first frame and what `step` makes of it. Lack of memory halves the batch."""
+        work, size, first = self._workspace(), self._batch_size(), 0
+        while first < len(frames.samples):
+            work.frames = size = min(size, len(frames.samples) - first)
+            try:
+                result = step(work, self._upload(frames, slice(first, first + size)))
+            except MemoryError:
+                if size == 1:
+                    raise DeviceError(
+                        "There is not enough memory for one frame. Free some, or use --device cpu."
+                    ) from None
+                work.release()
+                size //= 2
+                continue
+            yield first, result
+            first += size
+
+    def _segment(self, work: Workspace, batch: Batch) -> tuple[Array, Array]:
+        settings = self.config.segment
+        enhanced = stages.enhance(work, batch, self._correction)
+        image = stages.detection_image(work, batch, enhanced, settings)
+        peaks, counts = stages.find_peaks(work, batch, image, settings)
+        if settings.exclude:
+            image = stages.exclude(work, image, self._allowed(batch))
+        regions = stages.grow_regions(work, image, peaks, counts, settings)
+        rows, packed = stages.measure(work, batch, enhanced, image, self._edges, *regions)
+        return to_host(rows), to_host(packed)
+
+    def _upload(self, frames: Frames, part: slice) -> Batch:
+        xp, geometry = self.device.xp, self.geometry
+        samples = xp.ascontiguousarray(xp.asarray(frames.samples[part]))
+        valid = np.empty((len(samples), 2, geometry.beams), np.int32)
+        valid[:] = [[0], [geometry.bins]] if frames.valid is None else frames.valid[part]
+        ranges = np.empty((len(samples), 2))
+        uniform = geometry.range_start, geometry.range_step
+        ranges[:] = uniform if frames.ranges is None else frames.ranges[part]
+        padded = frames.valid is not None and (valid[:, 1] - valid[:, 0]).min() < geometry.bins
+        return Batch(samples, xp.asarray(valid), xp.asarray(ranges), bool(padded))
+
+    def _allowed(self, batch: Batch) -> Any:
+        xp, start, step = self.device.xp, batch.ranges[:, :1], batch.ranges[:, 1:]
+        ranges = (start + step * (xp.arange(self.geometry.bins) + 0.5))[:, :, None]
+        bearings, allowed = xp.asarray(self.geometry.bearings), True
+        for zone in self.config.segment.exclude:
+            out_of_range = (ranges < zone.min_range) | (ranges > zone.max_range)
+            allowed &= out_of_range | (
+                (bearings < zone.min_bearing) | (bearings > zone.max_bearing)
+            )
+        return allowed
+
+    def _batch_size(self) -> int:
+        cells = self.geometry.bins * self.geometry.beams
+        if self.device.kind == "cpu":
+            return max(1, CPU_BATCH_CELLS // cells)
+        xp = self.device.xp
+        free = xp.cuda.runtime.memGetInfo()[0] + xp.get_default_memory_pool().free_bytes()
+        return int(np.clip(free * self.share // (cells * BYTES_PER_CELL), 1, MAX_GPU_BATCH))
+
+    def _workspace(self) -> Workspace:
+        """On the CPU a thread keeps its buffers, since fresh pages cost as much as the work."""
+        if self.device.kind == "cuda":  # CuPy's pool keeps them
+            return Workspace(self.device)
+        if not hasattr(_thread, "work"):
+            _thread.work = Workspace(self.device)
+        work: Workspace = _thread.work
+        return work
+
+    @cached_property
+    def _edges(self) -> Any:
+        return self.device.xp.asarray(features.edge_table(self.geometry.bearing_edges))
+
+    @cached_property
+    def _correction(self) -> Correction | None:
+        if self.correction is None:
+            return None
+        return replace(self.correction, table=self.device.xp.asarray(self.correction.table))

@@ -1,0 +1,41 @@
+"""The buffers of the stages, on one device."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from fls_gpu.backend import Device
+from fls_gpu.kernels import jit
+from fls_gpu.kernels.jit import Stage
+
+# No buffer can overflow: each has room for the worst frame. This bounds them all together.
+BYTES_PER_CELL = 40
+
+
+class Workspace:
+    """Runs stages on `frames` frames at a time, reusing its buffers. It serves one thread."""
+
+    def __init__(self, device: Device) -> None:
+        self.xp, self.frames = device.xp, 0
+        self._buffers: dict[str, Any] = {}
+        self._launch = jit.launch
+        if device.kind == "cuda":
+            from fls_gpu.kernels import cuda
+
+            self._launch = cuda.launch
+
+    def run(self, stage: Stage, lanes: int, *arguments: Any) -> None:
+        self._launch(stage, self.frames, lanes, *arguments)
+
+    def buffer(self, name: str, dtype: DTypeLike, *shape: int, zero: bool = False) -> Any:
+        """An array `[frame, *shape]`. With `zero` it starts as zeros; nothing clears it later."""
+        held = self._buffers.get(name)
+        fits = held is not None and held.shape[1:] == shape and held.dtype == dtype
+        if held is None or not fits or len(held) < self.frames:
+            allocate = self.xp.zeros if zero else self.xp.empty
+            held = self._buffers[name] = allocate((self.frames, *shape), np.dtype(dtype))
+        return held[: self.frames]
+
+    def release(self) -> None:
+        self._buffers.clear()

@@ -1,0 +1,46 @@
+"""Compilation of the plain functions that both devices share."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Stage = Callable[..., None]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def shared(function: F) -> F:
+    """Let compiled code on either device call `function`, which must allocate nothing."""
+    options = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+    return cast(F, register_jitable(**options)(function))
+
+
+@cache
+def source_digest() -> str:
+    """Changes with any kernel. Numba's own cache watches only the launcher's file."""
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@cache
+def _cpu_kernel(stage: Stage) -> Any:
+    digest = source_digest()
+
+    def kernel(frames: int, lanes: int, arguments: tuple[Any, ...]) -> None:
+        _ = digest  # closure variables are part of the cache's key
+        for f in range(frames):
+            stage(f, 0, lanes, *arguments)
+
+    kernel.__qualname__ = stage.__name__
+    return numba.njit(kernel, nogil=True, cache=True, _nrt=False, error_model="numpy")
+
+
+def launch(stage: Stage, frames: int, lanes: int, *arguments: Any) -> None:
+    """Run a stage on this thread, without the GIL."""
+    _cpu_kernel(stage)(frames, lanes, arguments)

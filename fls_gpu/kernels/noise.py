@@ -1,0 +1,209 @@
+"""The detection image of the `default` preset: deviations of the noise above the background.
+
+Background and noise are taken on a grid of square tiles, from a smoothed 16-bit image that has
+MARGIN zero beams on each side. A tile outside the valid cells holds -1.
+"""
+
+import numpy as np
+
+from fls_gpu.kernels.jit import Array, shared
+
+MARGIN = 8
+WINDOW_TILES = 7
+PER_SIGMA = 16  # counts of the detection image
+# The noise is at least this many steps of the samples, this share of the nearby tiles' noise,
+# and this share of a step in the background, which tiles cannot follow exactly.
+FLOOR_STEPS, LOCAL_SHARE, STEP_SHARE = 2.0, 0.75, 0.15
+SIGMA_PER_DEVIATION = 1.25  # of a normal distribution, from the mean absolute deviation
+
+
+@shared
+def sample_step(f: int, lo: int, hi: int, frames: Array, steps: Array) -> None:
+    """The spacing of a frame's values, in counts of the smoothed image, in one lane.
+
+    16-bit files often hold fewer bits, shifted up or, if 8, repeated.
+    """
+    steps[f] = 256
+    if frames.itemsize == 2:
+        used, unlike = np.int64(256), np.int64(0)
+        for b in range(0, frames.shape[1], 8):
+            row = frames[f, b]
+            for j in range(len(row)):
+                used |= np.int64(row[j])
+                unlike |= (np.int64(row[j]) >> 8) ^ (np.int64(row[j]) & 255)
+        steps[f] = used & -used if unlike else 257
+
+
+@shared
+def tile_means(
+    f: int,
+    lo: int,
+    hi: int,
+    smoothed: Array,
+    centres: Array,
+    valid: Array,
+    tile: int,
+    sums: Array,
+    out: Array,
+) -> None:
+    """Each tile's mean distance from `centres[f, tile row, beam]`; a lane is a column of tiles.
+
+    Neighbouring bins are alike after smoothing, so every other one is enough.
+    """
+    bins, beams = smoothed.shape[1], sums.shape[1]
+    first, stop = lo * tile, min(hi * tile, beams)
+    own = sums[f, first:stop]
+    for t in range(out.shape[1]):
+        centre = centres[f, min(t, centres.shape[1] - 1), first:stop]
+        for j in range(stop - first):
+            own[j] = 0
+        for b in range(t * tile, (t + 1) * tile, 2):
+            row = smoothed[f, min(b, bins - 1), MARGIN + first : MARGIN + stop]
+            for j in range(stop - first):
+                own[j] += abs(np.int32(np.int32(row[j]) - centre[j]))
+        for column in range(lo, hi):
+            left, right = column * tile, min((column + 1) * tile, beams)
+            middle, total = (left + right) // 2, np.int64(0)
+            for j in range(left, right):
+                total += sums[f, j]
+            inside = valid[f, 0, middle] < (t + 1) * tile and t * tile < valid[f, 1, middle]
+            out[f, t, column] = total / ((right - left) * ((tile + 1) // 2)) if inside else -1
+
+
+@shared
+def _mirrored(values: Array, i: int, first: int, last: int) -> int:
+    i = 2 * first - i if i < first else 2 * last - i if i > last else i
+    return int(values[min(max(i, first), last)])
+
+
+@shared
+def _median_of_7(a: int, b: int, c: int, d: int, e: int, f: int, g: int) -> int:
+    """The part of a sorting network that its middle value depends on."""
+    a, g, c, d, e, f = min(a, g), max(a, g), min(c, d), max(c, d), min(e, f), max(e, f)
+    a, c, b, e, d, g = min(a, c), max(a, c), min(b, e), max(b, e), min(d, g), max(d, g)
+    b, c, f, d, e = max(a, b), min(c, f), max(c, f), min(d, e), max(d, e)
+    c, e = max(b, c), min(e, g)
+    return min(max(c, d), min(e, f))
+
+
+@shared
+def filter_tiles(f: int, lo: int, hi: int, tiles: Array, median: bool, out: Array) -> None:
+    """The running median or mean of 7 tiles down each column, transposed: twice does both axes.
+
+    It mirrors at the last valid tiles, and repeats its last value beyond them.
+    """
+    for lane in range(lo, hi):
+        values, first, last = tiles[f, :, lane], 0, tiles.shape[1] - 1
+        while first < last and values[first] < 0:
+            first += 1
+        while first < last and values[last] < 0:
+            last -= 1
+        a, b = _mirrored(values, first - 3, first, last), _mirrored(values, first - 2, first, last)
+        c, d = _mirrored(values, first - 1, first, last), _mirrored(values, first, first, last)
+        e, g = _mirrored(values, first + 1, first, last), _mirrored(values, first + 2, first, last)
+        for i in range(first, last + 1):
+            h = _mirrored(values, i + 3, first, last)
+            mean = (a + b + c + d + e + g + h) // 7
+            out[f, lane, i] = _median_of_7(a, b, c, d, e, g, h) if median else mean
+            a, b, c, d, e, g = b, c, d, e, g, h
+        for i in range(first):
+            out[f, lane, i] = out[f, lane, first]
+        for i in range(last + 1, len(values)):
+            out[f, lane, i] = out[f, lane, last]
+
+
+@shared
+def range_noise(f: int, lo: int, hi: int, deviations: Array, out: Array) -> None:
+    """The lower median of the valid tiles at each range; a lane is a row of tiles."""
+    for t in range(lo, hi):
+        row, invalid = deviations[f, t], 0
+        for i in range(len(row)):
+            invalid += row[i] < 0
+        rank, median = invalid + (len(row) - invalid - 1) // 2, 0
+        for bit in range(16, -1, -1):  # the greatest value with at most `rank` below it
+            trial, below = np.int32(median | 1 << bit), np.int32(0)
+            for i in range(len(row)):
+                below = np.int32(below + np.int32(row[i] < trial))
+            median = trial if below <= rank else median
+        out[f, t, 0] = median if invalid < len(row) else -1
+
+
+@shared
+def tile_gains(
+    f: int,
+    lo: int,
+    hi: int,
+    background: Array,
+    local: Array,
+    ranged: Array,
+    steps: Array,
+    out: Array,
+) -> None:
+    """Counts of the detection image for each count above the background; a lane is a row."""
+    rows, columns = background.shape[1:]
+    for t in range(lo, hi):
+        near, far, own = (
+            background[f, max(t - 1, 0)],
+            background[f, min(t + 1, rows - 1)],
+            background[f, t],
+        )
+        for i in range(columns):
+            across = own[min(i + 1, columns - 1)] - own[max(i - 1, 0)]
+            step = STEP_SHARE * max(abs(far[i] - near[i]), abs(across))
+            noise = SIGMA_PER_DEVIATION * max(float(ranged[f, 0, t]), LOCAL_SHARE * local[f, t, i])
+            out[f, t, i] = PER_SIGMA / max(noise, step, FLOOR_STEPS * steps[f])
+
+
+@shared
+def _between(cell: int, tile: int, tiles: int) -> tuple[int, int, int]:
+    """The tiles whose centres a cell lies between, and the second one's weight out of 64."""
+    place = max(0, (2 * cell + 1 - tile) * 32 // tile)
+    return min(place >> 6, tiles - 1), min((place >> 6) + 1, tiles - 1), place & 63
+
+
+@shared
+def spread(f: int, lo: int, hi: int, tiles: Array, tile: int, out: Array) -> None:
+    """Interpolate each row of tiles to every beam. The products are exact, fused or not."""
+    for j in range(lo, hi):
+        left, right, weight = _between(j, tile, tiles.shape[2])
+        for t in range(tiles.shape[1]):
+            mixed = np.float64(tiles[f, t, left]) * (64 - weight)
+            out[f, t, j] = (mixed + np.float64(tiles[f, t, right]) * weight) / 64
+
+
+@shared
+def normalise(
+    f: int,
+    lo: int,
+    hi: int,
+    smoothed: Array,
+    background: Array,
+    gains: Array,
+    tile: int,
+    reach: int,
+    out: Array,
+) -> None:
+    """`out = (smoothed - background) * gains`, clipped to 8 bits.
+
+    Smoothing spreads a bright echo. So a cell is zeroed if it has under half the excess of one
+    `reach` cells away, which puts the outline back where the echo falls to half.
+    """
+    bins, first, stop = out.shape[1], MARGIN + lo, MARGIN + hi
+    for b in range(bins):
+        t0, t1, weight = _between(b, tile, background.shape[1])
+        near, far, gain = (
+            background[f, t0, lo:hi],
+            background[f, t1, lo:hi],
+            gains[f, b // tile, lo:hi],
+        )
+        row, result = smoothed[f, b, first:stop], out[f, b, lo:hi]
+        before = smoothed[f, max(b - reach, 0), first:stop]
+        after = smoothed[f, min(b + reach, bins - 1), first:stop]
+        left = smoothed[f, b, first - reach : stop - reach]
+        right = smoothed[f, b, first + reach : stop + reach]
+        for j in range(hi - lo):
+            level = np.int32(near[j] + (np.int32((far[j] - near[j]) * weight) >> 6))
+            excess = np.int32(np.int32(row[j]) - level)
+            rival = np.int32(np.int32(max(before[j], after[j], left[j], right[j])) - level)
+            counts = np.int32(min(np.float32(excess) * gain[j], np.float32(255)))
+            result[j] = max(counts, np.int32(0)) if np.int32(2 * excess) >= rival else np.int32(0)

@@ -1,0 +1,186 @@
+"""From peaks to segments: the regions that fit `max_size` and lie inside no other that does.
+
+A seed is one integer, `level << 32 | bin << 16 | beam`.
+"""
+
+import numpy as np
+
+from fls_gpu.kernels.bits import NONE
+from fls_gpu.kernels.fill import (
+    FAILED,
+    FITTED,
+    FLOODED,
+    SEEN,
+    STAMP,
+    TAKEN,
+    TOO_LARGE,
+    fill,
+    holds,
+    move_seen,
+    write_spans,
+)
+from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.peaks import LEVEL, SEED
+
+OPEN, FITS, FLOODS = range(3)  # verdicts on a seed
+
+
+@shared
+def _unpack(seed: int) -> tuple[int, int, int]:
+    return seed >> 32, seed >> 16 & 0xFFFF, seed & 0xFFFF
+
+
+@shared
+def _clear(bitmap: Array) -> None:
+    for w in range(bitmap.shape[0]):
+        column = bitmap[w]
+        for b in range(len(column)):
+            column[b] = NONE
+
+
+@shared
+def _collect(cells: Array, peaks: Array, counts: Array, low_level: int, seeds: Array) -> int:
+    """Write the peaks' seeds, and return how many. A seed in an excluded zone has been zeroed."""
+    n = 0
+    for j in range(len(counts)):
+        for k in range(counts[j]):
+            b, level = np.int64(peaks[k, j, SEED]), np.int64(peaks[k, j, LEVEL])
+            if cells[b * len(counts) + j]:
+                seeds[n] = level << 32 | b << 16 | j
+                n += 1
+                if low_level:
+                    seeds[n] = low_level << 32 | b << 16 | j
+                    n += 1
+    return n
+
+
+@shared
+def _sort_by_level(seeds: Array, n: int, tally: Array) -> None:
+    """Radix sort `seeds[0, :n]`, lowest level first, by way of `seeds[1]`."""
+    for byte in range(2):
+        source, target, shift = seeds[byte], seeds[1 - byte], 32 + 8 * byte
+        for digit in range(257):
+            tally[digit] = 0
+        for i in range(n):
+            tally[(source[i] >> shift & 255) + 1] += 1
+        for digit in range(256):
+            tally[digit + 1] += tally[digit]
+        for i in range(n):
+            digit = source[i] >> shift & 255
+            target[tally[digit]] = source[i]
+            tally[digit] += 1
+
+
+@shared
+def _judge(
+    cells: Array,
+    beams: int,
+    seeds: Array,
+    verdicts: Array,
+    reach: int,
+    max_size: int,
+    maps: Array,
+    queue: Array,
+    stack: Array,
+) -> None:
+    """Say of each of the sorted seeds whether its region FITS or FLOODS.
+
+    A trial fills a run of seeds at the lowest of their levels. What fits there fits higher up;
+    what does not is tried again in two halves, the higher first. So every known flood is at a
+    higher level than the trial, and a fill may stop on meeting one. A cell is filled about once
+    per halving, however deeply the floods are nested.
+    """
+    _clear(maps[FLOODED])
+    _clear(maps[STAMP])
+    for i in range(len(seeds)):
+        verdicts[i] = OPEN
+    stack[0], stack[1] = 0, len(seeds)
+    depth, trial = 2, 0
+    while depth:
+        depth -= 2
+        first, stop = stack[depth], stack[depth + 1]
+        while first < stop and verdicts[first] != OPEN:
+            first += 1
+        while first < stop and verdicts[stop - 1] != OPEN:
+            stop -= 1
+        if first == stop:
+            continue
+        trial += 1
+        low, high = seeds[first] >> 32, seeds[stop - 1] >> 32
+        split = first
+        for i in range(first, stop):
+            level, b, j = _unpack(seeds[i])
+            split += level <= (low + high) >> 1
+            if verdicts[i] != OPEN:
+                continue
+            tried = maps[STAMP, j >> 6, b] == np.uint64(trial)
+            if holds(maps[FLOODED], b, j):
+                verdicts[i] = FLOODS
+                continue
+            fits = tried and holds(maps[FITTED], b, j)
+            if not (fits or (tried and holds(maps[FAILED], b, j))):
+                size, box = fill(cells, beams, b, j, low, reach, max_size, trial, maps, queue)
+                fits = size != TOO_LARGE
+                move_seen(maps, box, FITTED if fits else FAILED if low < high else FLOODED, trial)
+            verdicts[i] = FITS if fits else FLOODS if low == high else OPEN
+        if low < high:
+            stack[depth], stack[depth + 1] = first, split
+            stack[depth + 2], stack[depth + 3] = split, stop
+            depth += 4
+
+
+@shared
+def grow(
+    f: int,
+    lo: int,
+    hi: int,
+    images: Array,
+    peaks: Array,
+    counts: Array,
+    low_level: int,
+    gap: int,
+    min_size: int,
+    max_size: int,
+    all_seeds: Array,
+    all_maps: Array,
+    queues: Array,
+    scratch: Array,
+    spans: Array,
+    bounds: Array,
+    totals: Array,
+) -> None:
+    """Grow a frame's peaks, in one lane. `images` is `[frame, cell]`.
+
+    If `low_level` is not 0, each peak also grows down to it; where that floods, the peak still
+    has the region at its own level.
+
+    Segment s is `spans[f, bounds[f, s] : bounds[f, s + 1]]`, and `totals[f]` counts the segments
+    and spans. Going from the lowest level up, a seed in a kept region can only give a region
+    nested in it, so each cell is filled once. Floods would break that: the first one found has
+    the remaining seeds judged.
+    """
+    cells, beams, maps, queue = images[f], counts.shape[1], all_maps[f], queues[f]
+    n = _collect(cells, peaks[f], counts[f], low_level, all_seeds[f, 0])
+    _sort_by_level(all_seeds[f], n, scratch[f])
+    seeds, verdicts = all_seeds[f, 0, :n], all_seeds[f, 1, :n]
+    _clear(maps[TAKEN])
+    segments = written = bounds[f, 0] = 0
+    judged = False
+    for i in range(n):
+        level, b, j = _unpack(seeds[i])
+        if holds(maps[TAKEN], b, j) or (judged and verdicts[i] == FLOODS):
+            continue
+        size, box = fill(cells, beams, b, j, level, gap + 1, max_size, 0, maps, queue)
+        if size == TOO_LARGE:
+            move_seen(maps, box, SEEN, 0)
+            _judge(
+                cells, beams, seeds[i:], verdicts[i:], gap + 1, max_size, maps, queue, scratch[f]
+            )
+            judged = True
+            continue
+        if size >= min_size:
+            written = write_spans(maps, box, spans[f], written)
+            segments += 1
+            bounds[f, segments] = written
+        move_seen(maps, box, TAKEN, 0)
+    totals[f, 0], totals[f, 1] = segments, written

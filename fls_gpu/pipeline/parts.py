@@ -1,0 +1,147 @@
+"""What a worker does with one part of a run: read its frames once, write its tables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from fls_gpu import schema
+from fls_gpu.backend import Device, choose_device
+from fls_gpu.config import Config, load_config
+from fls_gpu.detection.correction import make_correction
+from fls_gpu.detection.detector import Detector, Frames, Segments
+from fls_gpu.detection.transfer import own_stream, staging
+from fls_gpu.kernels.jit import Array
+from fls_gpu.pipeline.background import backgrounds
+from fls_gpu.store import index, patterns
+from fls_gpu.store.files import Files
+from fls_gpu.store.groups import Group
+from fls_gpu.store.runs import PATTERN, Run
+
+if TYPE_CHECKING:
+    from fls_gpu.classifiers import Model
+
+DECODE_BYTES = {"cpu": 16 << 20, "cuda": 256 << 20}
+EXTRAS = schema.names(schema.EXTRA_FEATURES)
+
+
+@dataclass(frozen=True)
+class Done:
+    frames: int
+    device: str
+
+
+def process_part(run: Run, part: int, fresh: bool, model: "Model | None", device: str) -> Done:
+    """Find a part's segments if it is `fresh`, and classify them if there is a model."""
+    chosen = choose_device(device)
+    needs = [name for name in EXTRAS if model and name in model.features]
+    with own_stream(chosen):
+        if fresh:
+            table = _segment(run, part, chosen, bool(needs))
+        else:
+            table = run.segments(part)
+            table = with_extras(run, part, table, chosen) if needs else table
+        if model:
+            run.write(f"classes/{model_key(model)}", part, model.predict(table, chosen.kind))
+    return Done(run.stop(part) - part, chosen.kind)
+
+
+def model_key(model: "Model") -> str:
+    return model.digest[:16]
+
+
+def _segment(run: Run, part: int, device: Device, describe: bool) -> pd.DataFrame:
+    rows, stored, found = run.archive.index(part, run.stop(part)), run.config.features.extra, []
+    for detector, frames, numbers in batches(run, rows, device):
+        segments = detector.detect(frames)
+        if stored or describe:
+            segments = _described(detector, frames, segments)
+        found.append(segments.numbered(numbers))
+    segments = Segments.join(found)
+    places = segments.columns["frame"] - part
+    units = pd.Series([group.geometry.unit for group in run.archive.groups]).take(rows["group"])
+    per_frame = {"time": rows["time"], "source": rows["source"], "unit": units}
+    table = segments.table(**{name: own.array.take(places) for name, own in per_frame.items()})
+    kept = table if stored else table.drop(columns=EXTRAS, errors="ignore")
+    run.write_segments(part, kept, segments.cells)
+    return table
+
+
+def with_extras(run: Run, part: int, table: pd.DataFrame, device: Device) -> pd.DataFrame:
+    """Some of a part's rows, indexed by their places in it, with the extra features.
+
+    If the run did not store those, they are measured from its cells.
+    """
+    if EXTRAS[0] in table:
+        return table
+    extras, cells = np.empty((len(table), len(EXTRAS))), run.cells(part)
+    frame = table["frame"].to_numpy()
+    rows = run.archive.index(part, run.stop(part))
+    for detector, frames, numbers in batches(run, rows[rows["frame"].isin(frame)], device):
+        own = np.flatnonzero(np.isin(frame, numbers))
+        columns = {name: table[name].to_numpy()[own] for name in table.select_dtypes("number")}
+        columns["frame"] = np.searchsorted(numbers, frame[own])
+        segments = Segments(columns, cells.take(table.index.to_numpy()[own]))
+        measured = _described(detector, frames, segments).columns
+        extras[own] = np.column_stack([measured[name] for name in EXTRAS])
+    return pd.concat([table, pd.DataFrame(extras, table.index, EXTRAS)], axis=1)
+
+
+def _described(detector: Detector, frames: Frames, segments: Segments) -> Segments:
+    from fls_gpu.detection.extras import describe
+
+    return replace(segments, columns=segments.columns | describe(detector, frames, segments))
+
+
+def batches(
+    run: Run, rows: pd.DataFrame, device: Device
+) -> Iterator[tuple[Detector, Frames, Array]]:
+    """The frames of some of one part's index rows, with the run's detector and their numbers.
+
+    Each batch's samples are overwritten by the thread's next.
+    """
+    for detector, group, own in _detectors(run, rows, device):
+        size = max(1, DECODE_BYTES[device.kind] // group.frame_bytes)
+        valid, numbers = index.valid(own, group.shape[1]), own["frame"].to_numpy()
+        ranges = np.column_stack([own["range_start"], own["range_step"]])
+        for first in range(0, len(own), size):
+            batch = slice(first, first + size)
+            out = staging(device, (len(numbers[batch]), *group.shape), group.dtype)
+            samples = run.archive.read(own.iloc[batch], out)
+            yield detector, Frames(samples, valid[batch], ranges[batch]), numbers[batch]
+
+
+def _detectors(
+    run: Run, rows: pd.DataFrame, device: Device
+) -> Iterator[tuple[Detector, Group, pd.DataFrame]]:
+    config = run.config
+    for number in rows["group"].unique().tolist():
+        group, own = run.archive.groups[number], rows[rows["group"] == number]
+        if config.scene.mount == "moving" or config.enhance.method == "none":
+            yield _steady(run.files, run.record["pattern"], config, group, device), group, own
+            continue
+        for block, mean, enough in backgrounds(run, own):
+            brief = {} if enough else {"scene.mount": "moving", "enhance.method": "profile"}
+            yield _detector(load_config(config, brief), group, mean, device), group, block
+
+
+@lru_cache(8)
+def _steady(
+    files: Files, pattern: str | None, config: Config, group: Group, device: Device
+) -> Detector:
+    """The detector for all of a group's frames. `pattern` is the digest of the run's, if any."""
+    mean = None
+    if pattern:
+        found = patterns.from_bytes(files.read(PATTERN), files.path(PATTERN))
+        mean = patterns.pattern_for(group, found).mean(group.bins)
+    return _detector(config, group, mean, device)
+
+
+def _detector(config: Config, group: Group, mean: Array | None, device: Device) -> Detector:
+    from dask.system import CPU_COUNT
+
+    correction = make_correction(mean, config, group.setting.scale, group.dtype)
+    return Detector(group.geometry, config, device, correction, share=0.8 / CPU_COUNT)

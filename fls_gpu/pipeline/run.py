@@ -1,0 +1,212 @@
+"""Runs over whole archives: started, resumed, or found to be done already."""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+from fls_gpu import __version__, schema
+from fls_gpu.backend import choose_device
+from fls_gpu.config import PRESETS, Config, ConfigSource, load_config
+from fls_gpu.errors import ArchiveError, ModelError
+from fls_gpu.pipeline.many import Several
+from fls_gpu.pipeline.parts import Done, model_key, process_part
+from fls_gpu.pipeline.patterns import archive_patterns, read_patterns
+from fls_gpu.pipeline.scheduler import Scheduler, connect
+from fls_gpu.progress import log, progress
+from fls_gpu.store import patterns
+from fls_gpu.store.archive import Archive, Location, open_archive
+from fls_gpu.store.lock import locked
+from fls_gpu.store.runs import PATTERN, Run, find_run, now, open_run, run_files
+from fls_gpu.store.shards import digest
+
+if TYPE_CHECKING:
+    from fls_gpu.classifiers import Model
+
+LIBRARIES = ("numpy", "numba", "dask", "pandas", "pyarrow")
+
+
+def run(
+    archives: Location | Sequence[Location],
+    config: ConfigSource | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    *,
+    model: "Model | Location | None" = None,
+    pattern: Location | None = None,
+    name: str | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
+) -> list[Run]:
+    """Find and measure the segments of every frame and, with a model, classify them.
+
+    Without `config` the settings are those that the model was trained with, or `default`.
+    Without `pattern`, one for each sonar setting is taken over all the archives.
+    """
+    loaded = None if model is None else as_model(model)
+    settings = load_config(config or _trained_with(loaded), overrides)
+    several = Several(archives)
+    opened = several.map(lambda archive: _checked(open_archive(archive), loaded, name))
+    steady = settings.enhance.method != "none" and settings.scene.mount == "moving"
+    given = read_patterns(pattern) if pattern is not None else None
+    with connect(workers, scheduler, device) as dask:
+        _announce(device, scheduler)
+        if steady and given is None:
+            found = several.map(lambda one: (one, archive_patterns(one, dask)), opened)
+            opened = [archive for archive, _ in found]
+            given = patterns.pool(one for _, own in found for one in own)
+
+        def one_run(archive: Archive) -> Run:
+            own = [patterns.pattern_for(g, given or []) for g in archive.groups] if steady else []
+            own = list(dict.fromkeys(own))
+            wanted = _plan(archive, settings, own, name)
+            with locked(wanted.files):
+                return complete(_begin(wanted, own), loaded, device, dask)
+
+        runs = several.map(one_run, opened)
+    several.finish()
+    return runs
+
+
+def classify(
+    archives: Location | Sequence[Location],
+    model: "Model | Location",
+    *,
+    run: str | None = None,
+    device: str = "auto",
+    workers: int | None = None,
+    scheduler: Any = None,
+) -> list[Run]:
+    """Give the segments of finished runs their classes, without segmenting again."""
+    loaded, several = as_model(model), Several(archives)
+    opened = several.map(lambda archive: open_run(_checked(open_archive(archive), loaded), run))
+    with connect(workers, scheduler, device) as dask:
+        _announce(device, scheduler)
+
+        def one_run(finished: Run) -> Run:
+            with locked(finished.files):
+                return complete(open_run(finished.archive, finished.name), loaded, device, dask)
+
+        runs = several.map(one_run, opened)
+    several.finish()
+    return runs
+
+
+def as_model(model: "Model | Location") -> "Model":
+    from fls_gpu.classifiers import Model, load_model
+
+    return model if isinstance(model, Model) else load_model(model)  # type: ignore[arg-type]
+
+
+def model_settings(run: Run) -> dict[str, Any]:
+    """What a model trained on this run's segments records about them."""
+    dtypes = sorted({group.setting.dtype for group in run.archive.groups})
+    return {"config": run.record["settings"], "dtypes": dtypes}
+
+
+def _trained_with(model: "Model | None") -> Config | str:
+    if model is None or "config" not in model.settings:
+        return "default"
+    log.info("Using the settings that the model was trained with; --config chooses others.")
+    # Zones and the first bin belong to the site, not to the model.
+    site = {"segment.exclude": [], "segment.start_bin": 0}
+    return load_config(Config.model_validate(model.settings["config"]), site)
+
+
+def _checked(archive: Archive, model: "Model | None", name: str | None = None) -> Archive:
+    if name is not None:
+        run_files(archive, name)
+    if model is None:
+        return archive
+    for group in archive.groups:
+        model.check(group.geometry.unit, schema.TRAINABLE)
+        if group.setting.dtype not in (
+            dtypes := model.settings.get("dtypes", [group.setting.dtype])
+        ):
+            raise ModelError(
+                f"The model learned intensities from {' and '.join(dtypes)} samples, but "
+                f"{archive.name} has {group.setting.dtype} ones. Train on data of the same type."
+            )
+    return archive
+
+
+def _announce(device: str, scheduler: Any) -> None:
+    if device == "auto" and scheduler is None:
+        chosen = choose_device(device)
+        log.info("Using the %s: %s.", "GPU" if chosen.kind == "cuda" else "CPU", chosen.reason)
+
+
+def _plan(archive: Archive, config: Config, own: list[patterns.Pattern], name: str | None) -> Run:
+    """The run's `key` covers everything that its segments depend on."""
+    pattern = f"{digest(b''.join(b'%x' % digest(one.totals) for one in own)):016x}" if own else None
+    record = {
+        "settings": config.model_dump(mode="json"),
+        "frames": archive.frames,
+        "pattern": pattern,
+        "version": __version__,
+    }
+    key = f"{digest(json.dumps([archive.id, record], sort_keys=True).encode()):016x}"
+    record |= {"key": key, "libraries": {name: version(name) for name in LIBRARIES}}
+    record |= {"started": now(), "asked": now(), "finished": None, "devices": [], "seconds": 0}
+    label = next((preset for preset in PRESETS if config == load_config(preset)), "custom")
+    return Run(archive, name or f"{label}-{key[:8]}", record)
+
+
+def _begin(wanted: Run, own: list[patterns.Pattern]) -> Run:
+    existing = find_run(wanted.archive, wanted.name)
+    if existing is None:
+        for leftover in wanted.files.names():  # of a run whose record was deleted
+            if not leftover.startswith("."):
+                wanted.files.remove(leftover)
+        if own:
+            wanted.files.write(PATTERN, patterns.to_bytes(own))
+        return wanted.updated()
+    if existing.record["key"] != wanted.record["key"]:
+        parts = ("settings", "frames", "pattern", "version")
+        changed = [part for part in parts if existing.record[part] != wanted.record[part]]
+        raise ArchiveError(
+            f"{wanted.archive.name} has a run {wanted.name!r} with different "
+            f"{' and '.join(changed)}. Choose another name, or leave out --run."
+        )
+    return existing.updated(asked=now())
+
+
+def complete(run: Run, model: "Model | None", device: str, dask: Scheduler) -> Run:
+    """Do the parts that are missing. The caller holds the run's lock."""
+    started = time.perf_counter()
+    run.files.sweep()
+    segmented = run.written("segments") & run.written("cells")
+    done = segmented & run.written(f"classes/{model_key(model)}") if model else segmented
+    missing = [part for part in run.parts if part not in done]
+    devices = set(run.record["devices"])
+    if missing:
+        dask.require(run.files)
+        left = sum(run.stop(part) - part for part in missing)
+        shared = dask.hold([(_itself, model)])[0] if model else None
+        calls = ((process_part, run, p, p not in segmented, shared, device) for p in missing)
+        with progress("run", run.frames, run.frames - left) as bar:
+
+            def count(result: Done) -> None:
+                devices.add(result.device)
+                bar.update(result.frames)
+
+            dask.each(calls, count)
+    else:
+        log.info("The run %s of %s is already done.", run.name, run.archive.name)
+    changes: dict[str, Any] = {"devices": sorted(devices)}
+    if missing:
+        changes["seconds"] = round(run.record["seconds"] + time.perf_counter() - started, 3)
+    if not run.record["finished"]:
+        changes["finished"] = now()
+    if model and run.record.get("classes", {}).get("key") != model_key(model):
+        changes["classes"] = {
+            "key": model_key(model),
+            "method": model.method,
+            "names": model.classes,
+        }
+    return run.updated(**changes)
+
+
+def _itself(value: Any) -> Any:
+    return value
