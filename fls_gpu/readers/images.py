@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -61,22 +62,27 @@ def still_frame(
     if options.layout == "fan" or (options.layout is None and background(grey) is not None):
         path = Path(source)
         with _SURVEYING:
-            fans = _folder_fans(
-                path.parent, path.suffix.lower(), path.parent.stat().st_mtime_ns, load
-            )
-        fan = choose(grey, fans, options)
-        if fan is None and not any(known.shape == grey.shape for known in fans):
-            fan = next(iter(survey([grey], one_outline=True)), None)
+            changed = path.parent.stat().st_mtime_ns
+            fans, polar = _survey_folder(path.parent, path.suffix.lower(), changed, load)
+        if grey.shape not in polar:
+            fan = choose(grey, fans, options)
+            if fan is None and not any(known.shape == grey.shape for known in fans):
+                fan = next(iter(survey([grey], one_outline=True)), None)
     return picture_frame(pixels, grey, fan, 0, image_time(source, options), options)
 
 
 @lru_cache(64)
-def _folder_fans(folder: Path, suffix: str, _changed: int, load: Callable[[str], Pixels]) -> Fans:
+def _survey_folder(
+    folder: Path, suffix: str, _changed: int, load: Callable[[str], Pixels]
+) -> tuple[Fans, set[tuple[int, ...]]]:
+    """The outlines in a folder, and the sizes of image that are plainly polar there."""
     listed = os.listdir(folder)  # noqa: PTH208, as a Path for each of 100,000 files is slow
     names = sorted(
         (n for n in listed if n.lower().endswith(suffix) and not is_junk(n)), key=natural_key
     )
-    return survey(_sample(lambda position: load(str(folder / names[position])), len(names)))
+    greys = list(_sample(lambda position: load(str(folder / names[position])), len(names)))
+    fans, shapes = survey(greys), Counter(grey.shape for grey in greys if grey.mean() > 1)
+    return fans, {shape for shape, n in shapes.items() if n >= 8} - {fan.shape for fan in fans}
 
 
 def _sample(load: Callable[[int], Pixels], count: int) -> Iterator[Pixels]:

@@ -19,14 +19,17 @@ _NARROWEST = math.radians(2.5)
 
 
 def background(image: Pixels) -> int | None:
-    """The value around a fan, or None if no corner of the image is blank."""
+    """The value around a fan, or None if too little of the image's margin is blank for one."""
     if min(image.shape) < 24:
         return None
-    ends = slice(4), slice(-4, None)
-    corners = np.array([image[rows, columns] for rows in ends for columns in ends]).reshape(4, -1)
-    low, high = corners.min(1), corners.max(1)
-    blank = low[high - low <= 2].tolist()
-    return int(max(sorted(blank), key=blank.count)) if blank else None
+    # Patches of 12 x 3 pixels, inside any line drawn around the image.
+    strips = image[2:5].T, image[-5:-2].T, image[:, 2:5], image[:, -5:-2]
+    patches = np.concatenate([strip[: len(strip) // 12 * 12].reshape(-1, 36) for strip in strips])
+    low, high = patches.min(1), patches.max(1)
+    values, counts = np.unique(low[high - low <= 2], return_counts=True)
+    if counts.max(initial=0) >= 0.2 * len(patches):
+        return int(values[counts.argmax()])
+    return 0 if (high <= 8).mean() >= 0.2 else None  # black, with the noise of a video capture
 
 
 def contrast(image: Pixels, blank: int) -> Pixels:
@@ -40,26 +43,61 @@ def fit_sharp(lit: Pixels) -> Fan | None:
     step = max(1.0, int(lit.max()) / 255)
     for level in _LEVELS:
         mask = lit > level * step
+        if mask[[0, -1]].all() and mask[:, [0, -1]].all():
+            mask = np.pad(mask[2:-2, 2:-2], 2)
+        if np.mean([mask[:, 2], mask[:, -3]]) > 0.95 or not mask.any():
+            continue
         found = [fit for view in _VIEWS if (fit := _fit_view(mask, *view))]
+        found = [(replace(fan, level=level * step), score) for fan, score in found]
+        found = [fit for fit in found if _steps_down(lit, fit[0])]
         if found:
             fan, score = max(found, key=lambda fit: fit[1])
             if score > best_score + 0.02:
-                best, best_score = replace(fan, level=level * step), score
+                best, best_score = fan, score
         if best_score > 0.85:
             break
     return best
 
 
+def probe(image: Pixels, fan: Fan, angles: Floats, radii: Floats) -> Floats:
+    """The values at those of some points around a fan that are in the image."""
+    columns, rows = fan.points(angles, radii)
+    seen = (columns >= 0) & (columns < image.shape[1]) & (rows >= 0) & (rows < image.shape[0])
+    return np.asarray(image[rows[seen].astype(int), columns[seen].astype(int)], np.float64)
+
+
+def _steps_down(lit: Pixels, fan: Fan) -> bool:
+    """Whether brightness drops sharply at both edges, as it does not where echoes only fade."""
+    radii = np.linspace(fan.near + 4, fan.far, 200)
+    across = np.array([[2.0], [3.0]]) / radii
+    for side in (-1, 1):
+        inside, outside = (probe(lit, fan, side * (fan.half + d), radii) for d in (-across, across))
+        # The brightest fifth outside may be labels.
+        rest = np.sort(outside)[: len(outside) * 4 // 5]
+        if len(rest) < 8 or not len(inside) or inside.mean() <= 5 * rest.mean():
+            return False
+        if (outside > fan.level).mean() > 0.3 + 0.1 * (inside > fan.level).mean():
+            return False
+    return True
+
+
+def is_square(fan: Fan) -> bool:
+    """Whether a fan points along the image's rows or columns, as nearly all do."""
+    return abs(math.sin(2 * fan.heading)) < 0.035
+
+
 def fit_envelope(mask: Mask) -> Fan | None:
-    """The least fan, square to the image, around echoes on water as dark as the background."""
+    """The least fan, pointing up or down, around echoes on water as dark as the background."""
     from scipy.spatial import ConvexHull
 
-    best, best_fill = None, 0.68
-    for view in _VIEWS:
+    best, best_fill = None, 0.8
+    for view in _VIEWS[:2]:
         upright = _upright(mask, *view)
         left, right = _extents(upright)
         height, width = upright.shape
         if len(left) < 0.3 * height or ((left[:, 0] < 1) & (right[:, 0] > width - 1)).mean() > 0.1:
+            continue
+        if upright[:2].mean() > 0.25:  # an arc would only touch the border
             continue
         hull = ConvexHull(np.concatenate([left, right]))
         x, y = hull.points[hull.vertices].T
@@ -99,7 +137,7 @@ def _settled(fan: Fan, transposed: bool, flipped: bool) -> Fan:
         x, y, heading, shape = y, x, -math.pi / 2 - heading, shape[::-1]
     x, y, near, far = (round(float(value) * 4) / 4 for value in (x, y, fan.near, fan.far))
     half = math.radians(round(math.degrees(fan.half) * 40) / 40)
-    return Fan(shape, x, y, heading, half, near if near > 3 else 0.0, far)
+    return Fan(shape, x, y, float(heading), half, near if near > 3 else 0.0, far)
 
 
 def _extents(mask: Mask) -> tuple[Floats, Floats]:
@@ -182,6 +220,8 @@ def _fit_view(mask: Mask, transposed: bool, flipped: bool) -> tuple[Fan, float] 
     top, bottom = (points[:, ::-1] for points in _extents(mask.T))
     angles, radii = fan.polar(*np.concatenate([left, right, top, bottom]).T)
     radii = radii[(abs(angles) - half) * radii < 1]
+    if not len(radii):
+        return None
     far, far_share = _fit_arc(fan, _within(top, mask.shape))
     near, near_share = _fit_arc(fan, _within(bottom, mask.shape))
     on_edges = fan.polar(*np.concatenate([one[1], other[1]]).T)[1]
@@ -193,9 +233,13 @@ def _fit_view(mask: Mask, transposed: bool, flipped: bool) -> tuple[Fan, float] 
     if near_share < 0.4 or near > np.quantile(on_edges, 0.05) + 3:
         near = max(0, y - height) if (bottom[:, 1] == height).sum() > 2 else radii.min()
     fan = replace(fan, near=near, far=far)
-    if far - near < max(16, 0.4 * min(height, width)):
+    if far - near < max(16, 0.08 * far, (0.15 if has_arc else 0.4) * min(height, width)):
         return None
 
+    if not has_arc and (abs(heading) > math.radians(3) or abs(x - width / 2) > 0.2 * width):
+        return None
+    if max((far - near) / height, 2 * far * math.sin(half) / width) < 0.45:
+        return None
     shares = []
     for side, edge in ((-1, one), (1, other)):
         rows = _within(np.stack(fan.points(side * half, np.arange(near, far)), 1), mask.shape)[:, 1]
@@ -205,4 +249,9 @@ def _fit_view(mask: Mask, transposed: bool, flipped: bool) -> tuple[Fan, float] 
     curved = has_arc and far * (1 - math.cos(half)) > 3 and np.ptp(on_edges) > 0.6 * (far - near)
     if min(shares) < (0.25 if curved else 0.5) or not (narrow or curved):
         return None
+    stride = max(1, min(height, width) // 64)
+    angles, radii = fan.polar(*(np.argwhere(mask[::stride, ::stride]).T[::-1] * stride + 0.5))
+    outside = ((abs(angles) - half) * radii > 2) | (radii > far + 2)
+    if outside.sum() > 0.2 * len(outside) + 0.03 * mask.size / stride**2:
+        return None  # more than labels: this is one corner of some larger shape
     return _settled(fan, transposed, flipped), float(np.mean(shares))

@@ -13,7 +13,16 @@ from fls_gpu.geometry import Floats
 from fls_gpu.readers.fan import Fan
 from fls_gpu.readers.intensity import Pixels
 from fls_gpu.readers.options import ReadOptions
-from fls_gpu.readers.outline import Mask, background, contrast, fit_envelope, fit_sharp, inscribed
+from fls_gpu.readers.outline import (
+    Mask,
+    background,
+    contrast,
+    fit_envelope,
+    fit_sharp,
+    inscribed,
+    is_square,
+    probe,
+)
 
 Fans = tuple[Fan, ...]
 
@@ -45,11 +54,14 @@ def choose(image: Pixels, fans: Fans, options: ReadOptions) -> Fan | None:
         if shown := next((fan for fan in fans if _shows(image, blank, fan)), None):
             return shown
         lit = contrast(image, blank)
-        if own := fit_sharp(lit):
+        own = fit_sharp(lit)
+        if own and is_square(own):
             return next((_widened(fan, own) for fan in fans if _same_edges(fan, own)), own)
         spills = [_spill(image, blank, fan) for fan in fans]
         if spills and min(spills) < 0.25:
             return fans[int(np.argmin(spills))]
+        if own:  # askew, and not merely a known fan with one side in shadow
+            return own
         if options.fov and _shows(image, blank, guess := inscribed(image.shape, options.fov)):
             return guess
     if options.layout == "fan":
@@ -75,7 +87,7 @@ def _apart(lits: Sequence[Pixels]) -> list[Fan]:
         refit = fit_sharp(_mean(shared[:6])) if len(shared) > 1 else None
         if refit and _same_edges(refit, fans[index]):
             fans[index] = replace(_widened(refit, fans[index]), level=fans[index].level)
-    return fans
+    return [fan for fan in fans if is_square(fan)] or fans
 
 
 def _mean(lits: Sequence[Pixels]) -> Pixels:
@@ -93,7 +105,12 @@ def _together(lits: Sequence[Pixels]) -> list[Fan]:
         return [sharp]
     for level in (0, 16 * step):
         echoes = _without_labels(brightest > level, darkest > 100 * step)
-        if echoes is not None and (fan := fit_envelope(echoes)):
+        # Echoes vary, where a mask or a drawing has few values.
+        if (
+            echoes is not None
+            and len(np.unique(brightest[echoes])) > 12
+            and (fan := fit_envelope(echoes))
+        ):
             return [replace(fan, level=level)]
     return []
 
@@ -113,9 +130,7 @@ def _without_labels(lit: Mask, always_bright: Mask) -> Mask | None:
 
 def _lit_share(image: Pixels, blank: int, fan: Fan, angles: Floats, radii: Floats) -> float | None:
     """How many of some points are lit, or None if the image holds too few of them."""
-    columns, rows = fan.points(angles, radii)
-    seen = (columns >= 0) & (columns < image.shape[1]) & (rows >= 0) & (rows < image.shape[0])
-    values = image[rows[seen].astype(int), columns[seen].astype(int)].astype(int)
+    values = probe(image, fan, angles, radii)
     return float((abs(values - blank) > fan.level).mean()) if len(values) > 4 else None
 
 

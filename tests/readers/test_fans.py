@@ -8,6 +8,7 @@ from scipy.ndimage import map_coordinates
 
 from fls_gpu.errors import SettingsError
 from fls_gpu.geometry import valid_bins
+from fls_gpu.readers.survey import survey
 from tests.readers.recordings import centre, fan_image, frames_of, speckle, target
 
 NARROW = {"shape": (300, 220), "apex": (110, 400), "fov": 30, "near": 115, "far": 390}
@@ -44,8 +45,20 @@ def outline(frame):
         (labelled, "jpg", 1),
         (lambda image: np.where(image == 0, np.uint8(255), image), "png", 0.3),
         (lambda image: image * ((speckle(*image.shape, seed=5) > 60) | (image > 200)), "png", 1),
+        (lambda image: np.maximum(image, speckle(*image.shape, seed=5) % 6), "png", 0.3),
+        (lambda image: np.pad(image[1:-1, 1:-1], 1, constant_values=200), "png", 0.3),
     ],
-    ids=["clean", "16-bit", "lossy", "labels", "lossy labels", "on white", "dark speckle"],
+    ids=[
+        "clean",
+        "16-bit",
+        "lossy",
+        "labels",
+        "lossy labels",
+        "on white",
+        "dark speckle",
+        "noise",
+        "boxed",
+    ],
 )
 def test_a_fan_is_found_by_its_outline(tmp_path, change, suffix, tolerance):
     (frame,) = frames_of(saved(tmp_path, change(fan_image()), suffix=suffix), max_range=41)
@@ -106,6 +119,7 @@ def test_one_outline_gives_one_geometry_in_any_order(tmp_path):
     images[0] = images[5] = np.zeros_like(images[0])
     images[7][:120] = 0  # dark water at long range
     images[9] = images[9] * (images[9] == 250)  # nothing but the target
+    images[2][:, 200:] = images[11][:, 200:] = 0  # one side in shadow
     saved(tmp_path, *images, suffix="jpg", quality=80)
     with ThreadPoolExecutor(3) as pool:
         alone = list(pool.map(lambda n: frames_of(tmp_path / f"{n}.jpg")[0], range(29, -1, -1)))
@@ -127,7 +141,7 @@ def test_scattered_echoes_on_black_water_outline_a_fan(tmp_path):
     assert outline(frames[0]) == pytest.approx((200, 215, 120, 205), abs=4)
 
 
-@pytest.mark.parametrize("corners", ["near", "far", "all", "round", "band", "blobs"])
+@pytest.mark.parametrize("corners", ["near", "far", "all", "round", "band", "blobs", "fading"])
 def test_a_polar_image_with_dark_corners_is_not_a_fan(tmp_path, corners):
     rows, columns = np.indices((300, 200))
     side = np.minimum(columns, 199 - columns)
@@ -138,11 +152,18 @@ def test_a_polar_image_with_dark_corners_is_not_a_fan(tmp_path, corners):
         "round": np.hypot(rows / 150 - 1, columns / 100 - 1) < 1.15,
         "band": rows > 80,
         "blobs": (np.hypot(rows - 60, columns - 150) < 20) | (np.hypot(rows - 250, side - 70) < 9),
+        "fading": np.exp(-rows / 60 - 4 * (columns / 100 - 1) ** 2),
     }[corners]
-    image = speckle(300, 200) * lit
+    image = (speckle(300, 200) * lit).astype(np.uint8)
     (frame,) = frames_of(saved(tmp_path, image), fov=60)
     assert not frame.pixel_map.fan
     assert np.array_equal(frame.samples, image)
+
+
+def test_sparse_polar_noise_is_never_a_fan():
+    for seed in range(40):
+        noise = speckle(256, 48, seed=seed)
+        assert survey([noise * (noise > 80 + seed)]) == ()
 
 
 def test_a_fan_with_no_outline_needs_its_field_of_view(tmp_path):
