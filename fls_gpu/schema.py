@@ -53,9 +53,9 @@ PAPER_FEATURES = (
 )
 SCORE = Column("score", "how strongly the segment stands out, for ranking within a run")
 EXTRA_FEATURES = (
-    Column("length", "extent along the major axis", length_power=1),
+    Column("depth", "extent in range", length_power=1),
     Column("max_intensity", "brightest enhanced sample"),
-    Column("contrast", "mean intensity less that of the surroundings"),
+    Column("behind_intensity", "mean of samples 8 bins behind the ends of the spans"),
 )
 UNIT = Column("unit", "unit of the row's lengths: `m`, or `px` where the range is unknown", "str")
 VERDICTS = (

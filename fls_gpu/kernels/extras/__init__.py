@@ -1,0 +1,1 @@
+"""The sums behind the features beyond the paper's ten, a lane for each segment."""
