@@ -27,7 +27,7 @@ def background(image: Pixels) -> int | None:
     patches = np.concatenate([strip[: len(strip) // 12 * 12].reshape(-1, 36) for strip in strips])
     low, high = patches.min(1), patches.max(1)
     values, counts = np.unique(low[high - low <= 2], return_counts=True)
-    if counts.max(initial=0) >= 0.2 * len(patches):
+    if counts.max(initial=0) >= 0.4 * len(patches):
         return int(values[counts.argmax()])
     return 0 if (high <= 8).mean() >= 0.2 else None  # black, with the noise of a video capture
 

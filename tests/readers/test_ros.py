@@ -61,7 +61,7 @@ def message(store, kind, samples, seconds):
     return make("sonar_oculus/OculusPing", header, fire, oculus_bearings(beams), 0.1, image)
 
 
-def bag(folder, container, topics, stack):
+def bag(folder, container, topics, stack, compression=None):
     """Every topic gets the stack. Three messages at a time are logged at the same moment."""
     ros1 = container == "bag"
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
@@ -73,6 +73,10 @@ def bag(folder, container, topics, stack):
     else:
         plugin = rosbag2.StoragePlugin["MCAP" if container == "mcap" else "SQLITE3"]
         writer = rosbag2.Writer(path := folder / "a", version=9, storage_plugin=plugin)
+    if compression and ros1:
+        writer.set_compression(writer.CompressionFormat[compression])
+    elif compression:
+        writer.set_compression(rosbag2.CompressionMode.STORAGE, rosbag2.CompressionFormat.ZSTD)
     serialize = store.serialize_ros1 if ros1 else store.serialize_cdr
     with writer:
         for topic, kind in topics.items():
@@ -122,6 +126,16 @@ def test_a_bag_cut_before_its_index_keeps_its_frames(tmp_path, short_parts, stac
     frames, skipped = load(cut)
     assert np.array_equal([frame.samples for frame in frames], stack[:12])
     assert skipped == ["frame 12: the bag is damaged or cut short here"]
+
+
+@pytest.mark.parametrize(("container", "how"), [("bag", "BZ2"), ("bag", "LZ4"), ("mcap", "ZSTD")])
+@pytest.mark.parametrize("lost", [0, 60])
+def test_compressed_bags_with_upper_case_suffixes(tmp_path, stack, container, how, lost):
+    path = bag(tmp_path, container, {"/sonar": "oculus"}, stack, how)
+    data = (path if container == "bag" else path / "a.mcap").read_bytes()
+    frames, skipped = load(written(tmp_path / f"B.{container.upper()}", data[: len(data) - lost]))
+    assert np.array_equal([frame.samples for frame in frames], stack)
+    assert lost or not skipped
 
 
 def test_a_bad_message_in_an_old_bag_without_definitions(tmp_path, stack):
