@@ -57,8 +57,8 @@ class FrameLabels:
         """The source image's name, or one made up for a frame of a recording."""
         source = Path(self.source)
         if source.suffix.lower() in PICTURES and self.position == 0:
-            return source.name
-        return f"{source.stem}_frame{self.position:06d}.png"
+            return source.as_posix()
+        return (source.parent / f"{source.stem}_frame{self.position:06d}.png").as_posix()
 
     def boxes(self) -> list[list[float]]:
         """Each object's edges in the image."""
@@ -69,9 +69,14 @@ class FrameLabels:
         ]
 
 
-def write_coco(frames: Iterable[FrameLabels], path: str | Path, masks: bool = False) -> int:
-    """Write one COCO file, with run-length masks if asked. Returns the number of objects."""
-    classes: dict[str, int] = {}
+def write_coco(
+    frames: Iterable[FrameLabels], path: str | Path, masks: bool = False, first: Sequence[str] = ()
+) -> int:
+    """Write one COCO file, with run-length masks if asked.
+
+    The classes in `first` are numbered first. Returns the number of objects.
+    """
+    classes = {name: number for number, name in enumerate(dict.fromkeys(first), 1)}
     count = 0
     with (
         replacing(Path(path)) as partial,
@@ -124,7 +129,8 @@ def write_yolo(frames: Iterable[FrameLabels], path: str | Path, classes: Sequenc
     with replacing(path) as partial:
         (partial / "labels").mkdir(parents=True)
         for frame in frames:
-            file = partial / "labels" / f"{Path(frame.name).stem}.txt"
+            file = partial / "labels" / Path(frame.name).with_suffix(".txt")
+            file.parent.mkdir(parents=True, exist_ok=True)
             if file.exists():
                 raise FlsError(f"Two frames would share {file.name}. Export them as COCO or CSV.")
             size = np.array([frame.image.width, frame.image.height] * 2)

@@ -77,6 +77,12 @@ def candidates(
     return found
 
 
+def check_options(method: str, options: dict[str, Any]) -> None:
+    """Refuse a method or an option of `fit`, before any work is spent on the examples."""
+    own = {name: value for name, value in options.items() if name not in ("balance", "scaling")}
+    candidates(method, 1, options.get("scaling", "log"), own)
+
+
 def checked(name: str, value: Any) -> Any:
     """An option's value as a plain JSON type, if it is allowed."""
     if name == "kernel":

@@ -85,7 +85,7 @@ def feature_matrix(table: pd.DataFrame, features: Sequence[str]) -> NDArray[np.f
     return values
 
 
-def _one_spelling(labels: "pd.Series[str]") -> "pd.Series[str]":
+def one_spelling(labels: "pd.Series[str]") -> "pd.Series[str]":
     """Labels that differ only as typing does, such as `Pole` and `pole.`, in the commonest form."""
     first: dict[str, str] = {}
     spelling = {}
@@ -108,7 +108,7 @@ def read_examples(path: str | Path) -> Examples:
             f"{path}: the `unit` column holds {', '.join(sorted(units))}. "
             "It must be `m` in every row, or `px` in every row."
         )
-    table["label"] = _one_spelling(table["label"])
+    table["label"] = one_spelling(table["label"])
     return Examples(table, cast("schema.Unit | None", next(iter(units), None)))
 
 

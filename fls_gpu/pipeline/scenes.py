@@ -1,0 +1,2 @@
+def with_scenes(sources, sets, scenes, dask):
+    return sets
