@@ -1,6 +1,5 @@
 """A run's segments, or an archive's labels, as the objects on each frame's image."""
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import PurePath
 from typing import Any
@@ -87,7 +86,8 @@ def _describer(archive: Archive) -> Callable[..., FrameLabels]:
     paths = pd.concat(part.drop_duplicates() for part in archive.index_parts(["source", "path"]))
     paths = paths.drop_duplicates()
     twins = paths["path"][paths["source"].duplicated(keep=False)].tolist()
-    shared = len(os.path.commonprefix([PurePath(path).parts[:-1] for path in twins]))
+    levels = zip(*(PurePath(path).parts for path in twins), strict=False)
+    shared = next((depth for depth, names in enumerate(levels) if len({*names}) > 1), 0)
     longer = {path: "/".join(PurePath(path).parts[max(shared, 1) :]) for path in twins}
 
     def describe(row: Any, *objects: Any) -> FrameLabels:

@@ -1,5 +1,6 @@
 """Brings the labels in another tool's files into an archive."""
 
+import os
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
@@ -46,7 +47,8 @@ def import_labels(
 ) -> Imported:
     """Store the labels in a file or folder, in place of any imported from it before.
 
-    `classes` names the class numbers of YOLO files and masks: a list, a mapping or a file.
+    `classes` names the class numbers of YOLO files and masks: a list, a mapping, a file, or
+    names between commas.
     """
     opened, file = open_archive(archive), Path(path).expanduser().resolve()
     columns = ["path", "position", "group", "bins", *PIXEL_COLUMNS]
@@ -58,6 +60,8 @@ def import_labels(
         group, bins, *image = numbers[frame]
         return int(bins), opened.groups[int(group)].geometry.beams, pixel_map(image)
 
+    if isinstance(classes, str) and not _is_file(classes):
+        classes = [name.strip() for name in classes.split(",")]
     annotations = read_annotations(file, format=format, classes=classes)
     found = locate(annotations, index["path"].tolist(), index["position"], grid)
     frames = {*found.complete_frames, *(label.frame for label in found.labels)}
@@ -81,6 +85,11 @@ def import_labels(
         _missed(runs[-1], found.labels) if runs else None,
         action is not None,
     )
+
+
+def _is_file(text: str) -> bool:
+    """Whether some text is meant as a file's path, even if there is no such file."""
+    return os.path.exists(text) or ("," not in text and bool(Path(text).suffix))  # noqa: PTH110
 
 
 def _missed(run: Run, labels: list[Label]) -> int:
