@@ -1,0 +1,1 @@
+"""From segments to tracks, counts and contacts. Tables go in and tables come out."""
