@@ -30,7 +30,7 @@ def match_names(names: Iterable[str], sources: Iterable[str]) -> dict[str, str]:
         candidates = (tier[key] for tier, key in zip(tiers, _keys(name), strict=True))
         found = next(filter(None, candidates), [])
         if len(found) > 1:
-            shared = [len(_folders(name) & _folders(source)) for source in found]
+            shared = [_likeness(name, source) for source in found]
             most = max(shared)
             found = [source for source, n in zip(found, shared, strict=True) if n == most]
         if len(found) > 1:
@@ -53,5 +53,7 @@ def _keys(name: str) -> tuple[str, str, str]:
     return file, stem, ROLE.sub("", stem)
 
 
-def _folders(name: str) -> set[str]:
-    return {part.casefold() for part in _parts(name)[:-1]}
+def _likeness(name: str, source: str) -> tuple[int, bool]:
+    """How many folder names two paths share, and whether the one ends with the other's folders."""
+    ours, theirs = ([part.casefold() for part in _parts(path)[:-1]] for path in (name, source))
+    return len({*ours} & {*theirs}), theirs[-len(ours) :] == ours

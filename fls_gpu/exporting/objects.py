@@ -86,8 +86,8 @@ def _describer(archive: Archive) -> Callable[..., FrameLabels]:
     paths = pd.concat(part.drop_duplicates() for part in archive.index_parts(["source", "path"]))
     paths = paths.drop_duplicates()
     twins = paths["path"][paths["source"].duplicated(keep=False)].tolist()
-    levels = zip(*(PurePath(path).parts for path in twins), strict=False)
-    shared = next((depth for depth, names in enumerate(levels) if len({*names}) > 1), 0)
+    levels = [{*own} for own in zip(*(PurePath(p).parts[:-1] for p in twins), strict=False)]
+    shared = next((depth for depth, own in enumerate(levels) if len(own) > 1), len(levels) - 1)
     longer = {path: "/".join(PurePath(path).parts[max(shared, 1) :]) for path in twins}
 
     def describe(row: Any, *objects: Any) -> FrameLabels:

@@ -91,7 +91,8 @@ def test_classifying_imports_neither_scikit_learn_nor_matplotlib(models, tmp_pat
     blend = replace(models["svm"], members=tuple(m.members[0] for m in models.values()))
     save_model(blend, tmp_path / "a")
     code = (
-        "import sys, pandas; from fls_gpu.classifiers import load_model; m = load_model(sys.argv[1]);"
+        "import sys, pandas; from fls_gpu.classifiers import load_model;"
+        "m = load_model(sys.argv[1]);"
         "print(m.predict(pandas.DataFrame([[1, 1, 0]], columns=m.features), 'cpu')['class'][0],"
         "*{'sklearn', 'matplotlib'} & set(sys.modules))"
     )

@@ -1,0 +1,95 @@
+"""Times `fls_gpu.classify` on millions of stored segments, and measures its peak memory.
+
+python benchmarks/classify_speed.py [--segments 5000000] [--method auto] [--features paper|all]
+
+The rows are a simulated mission's, repeated with noise, with every feature stored. The model is
+trained on that mission. A tenth as many segments go first, to show that memory does not grow.
+"""
+
+import argparse
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import fls_gpu
+from fls_gpu import schema
+from fls_gpu.spans import SpanLists
+from fls_gpu.store.runs import Run
+
+PER_FRAME = 42  # 5 million segments in 118,000 frames
+
+
+def prepare(folder: Path, frames: int, method: str, features: str) -> str:
+    fls_gpu.simulate(folder / "mission", frames, seed=100)
+    fls_gpu.run(folder / "mission", "default", {"features.extra": True}, name="seed")
+    return repr(fls_gpu.train(folder / "mission", folder / "model", method, features=features))
+
+
+def store(folder: Path, segments: int) -> None:
+    """Write a finished run named after its size. It has no frames behind it, and needs none."""
+    seed = fls_gpu.open_run(folder / "mission", "seed")
+    rows, random = seed.read("segments", 0).to_pandas(), np.random.default_rng(0)
+    measured = [name for name in schema.TRAINABLE if rows[name].dtype == float]
+    run = replace(seed, name=str(segments)).updated(frames=-(-segments // PER_FRAME))
+    for part in run.parts:
+        places = np.arange(part * PER_FRAME, min(run.stop(part) * PER_FRAME, segments))
+        frame, rank = np.divmod(places, PER_FRAME)
+        table = rows.sample(len(places), replace=True, random_state=random, ignore_index=True)
+        table[measured] *= random.normal(1, 0.02, (len(table), len(measured)))
+        table = table.assign(frame=frame, segment_id=frame * schema.IDS_PER_FRAME + rank)
+        cells = SpanLists(np.empty((0, 3), np.int16), np.zeros(len(table) + 1, np.int64))
+        run.write_segments(part, table, cells)
+
+
+def classify(folder: Path, segments: int, device: str) -> tuple[float, float]:
+    """Seconds, imports included, and the process's peak memory in MB."""
+    started = time.perf_counter()
+    (run,) = fls_gpu.classify(
+        folder / "mission", folder / "model", run=str(segments), device=device
+    )
+    seconds, peak = (
+        time.perf_counter() - started,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
+    if classified(run) != segments:
+        raise SystemExit("Some segments got no class.")
+    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def classified(run: Run) -> int:
+    return sum(int(part["class"].notna().sum()) for part in run.all_segments(["frame", "class"]))
+
+
+def apart(*call: Any) -> Any:
+    """Call in a new process, so that no step's memory counts towards another's."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(*call).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--segments", type=int, default=5_000_000)
+    parser.add_argument("--frames", type=int, default=100, help="simulated, to train on")
+    parser.add_argument("--method", default="auto")
+    parser.add_argument("--features", default="all")
+    parser.add_argument("--device", default="cpu")
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print(apart(prepare, folder, given.frames, given.method, given.features), flush=True)
+        for segments in (given.segments // 10, given.segments):
+            apart(store, folder, segments)
+            seconds, peak = apart(classify, folder, segments, given.device)
+            print(f"{segments:>10,} segments: {seconds:5.1f} s, peak memory {peak:,.0f} MB")
+
+
+if __name__ == "__main__":
+    main()
