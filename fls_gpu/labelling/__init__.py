@@ -1,0 +1,1 @@
+"""Bulk labelling in the browser."""

@@ -90,15 +90,17 @@ def _is_blank(file: sqlite3.Connection, path: Path) -> bool:
     return False
 
 
-def settle(file: sqlite3.Connection, action: int) -> None:
+def settle(file: sqlite3.Connection, action: int, after: int = 0) -> None:
     """Choose again the live label of each outline touched by an action or one that it replaced.
 
-    It is the newest label of the most trusted origin since the outline's last removal.
+    It is the newest label of the most trusted origin since the outline's last removal. Rows
+    up to the id `after` are settled already.
     """
     file.execute(
         """CREATE TEMP TABLE touched AS SELECT DISTINCT frame, outline FROM labels WHERE action IN
-        (SELECT :action UNION SELECT old FROM replaced WHERE new = :action)""",
-        {"action": action},
+        (SELECT :action UNION SELECT old FROM replaced WHERE new = :action)
+        AND id > :after""",
+        {"action": action, "after": after},
     )
     same_outline = """FROM labels other INDEXED BY by_outline
         WHERE other.frame = labels.frame AND other.outline = labels.outline

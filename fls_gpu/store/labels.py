@@ -90,10 +90,36 @@ class Labels:
             file.execute("INSERT INTO imports VALUES (?,?,?)", (action, source, digest))
             file.executemany("INSERT INTO replaced VALUES (?,?)", ((a, action) for a in earlier))
             file.executemany("INSERT INTO complete VALUES (?,?)", ((f, action) for f in frames))
+            settle(file, action)
             # Classes renamed since the file was first imported keep their new names.
             for since, old, new in _class_changes(file):
                 if old is not None and since > min(earlier, default=NO_END):
                     rows = [(*row[:-1], new) if row[-1] == old else row for row in rows]
+            return _insert(file, action, rows)
+
+    def begin_mass(self, note: str) -> int:
+        """Start a mass labelling, which takes the place of earlier ones. `extend` fills it."""
+        with transaction(self.path, write=True) as file:
+            action = _begin(file, "mass", note, 0)
+            file.execute(
+                "INSERT INTO replaced SELECT id, :new FROM actions "
+                "WHERE kind = 'mass' AND undone IS NULL AND id < :new",
+                {"new": action},
+            )
+            settle(file, action)
+            return action
+
+    def extend(self, action: int, labels: Iterable[Label]) -> Action:
+        """Add to an action that is too large to hold at once. It is still undone as one."""
+        rows = list(map(_row, labels))
+        with transaction(self.path, write=True) as file:
+            if not file.execute("SELECT 1 FROM standing WHERE id = ?", (action,)).fetchone():
+                raise ArchiveError("The mass labelling was undone or replaced before it ended.")
+            query = "SELECT 1 FROM class_changes WHERE action > ? AND old IS NOT NULL"
+            if file.execute(query, (action,)).fetchone():
+                raise ArchiveError("A class was renamed during the mass labelling. Start it again.")
+            file.execute("UPDATE state SET revision = revision + 1")
+            file.execute("UPDATE actions SET size = size + ? WHERE id = ?", (len(rows), action))
             return _insert(file, action, rows)
 
     def remove(self, label_ids: Iterable[int], note: str = "") -> Action:
@@ -203,6 +229,14 @@ class Labels:
             "SELECT frame FROM complete WHERE action IN standing ORDER BY 1"
         )["frame"].to_numpy(np.int64)
 
+    def touched(self, action: int) -> NDArray[np.int64] | None:
+        """The frames on which an action added or removed labels; None if it may reach any."""
+        kinds = self._query("SELECT kind FROM actions WHERE id = ?", (action,))["kind"].tolist()
+        if kinds not in (["label"], ["remove"], ["class"]):
+            return None
+        query = "SELECT DISTINCT frame FROM labels WHERE action = ?"
+        return self._query(query, (action,))["frame"].to_numpy(np.int64)
+
     def complete_frames(self, start: int = 0, stop: int | None = None) -> NDArray[np.int64]:
         """The frames on which every object is labelled, in order."""
         return self._query(
@@ -271,14 +305,15 @@ def _begin(file: sqlite3.Connection, kind: str, note: str, size: int) -> int:
 
 def _insert(file: sqlite3.Connection, action: int, rows: list[tuple[Any, ...]]) -> Action:
     names = _declare(file, action, dict.fromkeys(row[-1] for row in rows))
+    (last,) = file.execute("SELECT coalesce(max(id), 0) FROM labels").fetchone()
     file.executemany(
         "INSERT INTO labels (action, frame, outline, spans, kind, box, origin, given, label) "
         "VALUES (?,?,?,?,?,?,?,?,?)",
         ((action, *row[:-1], names[row[-1]], names[row[-1]]) for row in rows),
     )
-    settle(file, action)
-    query = "SELECT count(*) FROM labels WHERE action = ? AND live"
-    return Action(action, file.execute(query, (action,)).fetchone()[0])
+    settle(file, action, last)
+    query = "SELECT count(*) FROM labels WHERE id > ? AND live"
+    return Action(action, file.execute(query, (last,)).fetchone()[0])
 
 
 def _declare(file: sqlite3.Connection, action: int, names: Iterable[str]) -> dict[str, str]:

@@ -1,0 +1,58 @@
+"""Segments as the page shows them: a thumbnail and a few facts."""
+
+import base64
+import io
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any
+
+from PIL import Image
+
+from fls_gpu.labelling.catalogue import Rows
+from fls_gpu.labelling.pages import PAGE, Chooser
+from fls_gpu.render import thumbnail
+from fls_gpu.store.labels import ORIGINS
+
+SIZE = 96
+THREADS = 4
+
+
+def data_url(picture: Image.Image) -> str:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=90, subsampling=0)
+    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def facts(chooser: Chooser, rows: Rows) -> list[dict[str, Any]]:
+    """Each row's place, its label with the label's origin, and apart from those the guess."""
+    catalogue, (codes, confidence) = chooser.catalogue, chooser.guesses(rows)
+    names, origins = [*catalogue.names, None], [*ORIGINS, None]
+    columns = {
+        **{name: catalogue[name][rows].tolist() for name in ("id", "range", "size")},
+        "frame": catalogue.frames(rows).tolist(),
+        "track": [None if track < 0 else track for track in catalogue["track"][rows].tolist()],
+        "label": [names[code] for code in catalogue["label"][rows]],
+        "origin": [origins[origin] for origin in catalogue["origin"][rows]],
+        "guess": [names[code] for code in codes],
+        "confidence": confidence.tolist(),
+    }
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+class Thumbnails:
+    """Draws on a few threads, and keeps the last pages' pictures."""
+
+    def __init__(self, chooser: Chooser) -> None:
+        self._catalogue = chooser.catalogue
+        self._pool = ThreadPoolExecutor(THREADS)
+        self._one = lru_cache(10 * PAGE)(self._draw)
+
+    def of(self, rows: Rows) -> list[str]:
+        order = sorted(rows.tolist())  # rows of one part together
+        drawn = dict(zip(order, self._pool.map(self._one, order), strict=True))
+        return [drawn[row] for row in rows.tolist()]
+
+    def _draw(self, row: int) -> str:
+        catalogue = self._catalogue
+        frame = catalogue.run.archive.frame(int(catalogue.frames(row)))
+        return data_url(thumbnail(frame.samples, frame.geometry, catalogue.spans(row), SIZE))
