@@ -46,11 +46,11 @@ def run(
     """Find and measure the segments of every frame. Repeating it resumes."""
     from fls_gpu.config import parse_overrides
 
-    where = {"device": device, "workers": workers, "scheduler": scheduler}
+    where: dict[str, Any] = {"device": device, "workers": workers, "scheduler": scheduler}
     overrides = parse_overrides(assignments or [])
     print_runs(
         fls_gpu.run(archives, config, overrides, model=model, pattern=pattern, name=name, **where)
-    )  # type: ignore[arg-type]
+    )
 
 
 def print_runs(runs: list[Any]) -> None:

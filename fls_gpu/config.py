@@ -44,7 +44,7 @@ class Zone(Section):
 
 
 class Segment(Section):
-    window: Annotated[int, Field(ge=1, le=4096)]
+    window: Annotated[int, Field(ge=1, le=4096)] | Literal["auto"]
     peak_height: Annotated[int, Field(ge=0, le=65535)] | Literal["auto"]
     gap: Annotated[int, Field(ge=0, le=15)]
     min_size: Annotated[int, Field(ge=1, le=1 << 24)]
@@ -56,6 +56,10 @@ class Segment(Section):
     grow_sigma: Sigma
     min_score: Annotated[float, Field(ge=0)]
     exclude: tuple[Zone, ...]
+
+    def window_for(self, bins: int) -> int:
+        """An automatic one is near a quarter of the range, since finer bins make objects longer."""
+        return 100 * min(max(1, round(bins / 450)), 8) if self.window == "auto" else self.window
 
     @model_validator(mode="after")
     def _ordered(self) -> "Segment":
@@ -151,7 +155,7 @@ def _settings(source: ConfigSource) -> dict[str, Any]:
 
 
 def _flatten(table: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for section, content in table.items():
         if isinstance(content, Mapping):
             flat |= {f"{section}.{name}": value for name, value in content.items()}

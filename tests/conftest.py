@@ -21,3 +21,23 @@ def marina(data, tmp_path_factory):
     options = {"layout": "fan", "fov": 130, "max_range": 50, "bins": 896, "beams": 900}
     fls_gpu.ingest(data / "aracati2017", path, **options)
     return fls_gpu.open_archive(path)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail GPU tests that would skip")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        from fls_gpu.backend import cuda_fault
+
+        if fault := cuda_fault():
+            pytest.skip(fault)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.get_closest_marker("gpu") and item.config.getoption("require_gpu"):
+        report.outcome = "failed"
+    return report

@@ -106,10 +106,16 @@ def features(image, cells, geometry):
     values, hull = [int(image[cell]) for cell in cells], ConvexHull(corners).volume
     return {
         **dict(zip("xy", centre + origin, strict=True)),
-        "width": width, "height": height, "inertia_ratio": width / height,
-        "std_intensity": np.std(values), "mean_intensity": np.mean(values),
-        "area": area, "hull_area": hull, "convexity": area / hull,
-        "perimeter": perimeter, "pixel_count": len(cells),
+        "width": width,
+        "height": height,
+        "inertia_ratio": width / height,
+        "std_intensity": np.std(values),
+        "mean_intensity": np.mean(values),
+        "area": area,
+        "hull_area": hull,
+        "convexity": area / hull,
+        "perimeter": perimeter,
+        "pixel_count": len(cells),
     }
 
 

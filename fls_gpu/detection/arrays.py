@@ -56,17 +56,18 @@ def detect(
     frames = _checked(frames)
     detector = _detector(frames, geometry, config, pattern, device, scale)
     if _is_dask(frames) and len(frames):
-        import dask
+        from dask.base import compute
+        from dask.delayed import delayed
 
         frames = frames.rechunk({1: -1, 2: -1})
         starts = np.cumsum([0, *frames.chunks[0]])
         blocks = zip(frames.to_delayed().ravel(), starts, strict=False)
-        task = dask.delayed(_detect_from, pure=False)  # type: ignore[attr-defined]
-        found = Segments.join(list(dask.compute(*(task(detector, *block) for block in blocks))))  # type: ignore[attr-defined]
+        task = delayed(_detect_from, pure=False)
+        found = Segments.join(list(compute(*(task(detector, *block) for block in blocks))))
     elif detector.device.kind == "cuda" and isinstance(frames, np.ndarray) and len(frames):
         found = _detect_while_uploading(detector, frames)
     else:
-        found = detector.detect(Frames(frames))
+        found = _detect_from(detector, frames, 0)
     table = found.table(unit=geometry.unit)
     return table.assign(spans=pd.Series(list(found.cells), dtype=object)) if cells else table
 
@@ -155,7 +156,11 @@ def _detector(
 
 def _detect_from(detector: Detector, frames: Any, first: int) -> Segments:
     with own_stream(detector.device):
-        return detector.detect(Frames(frames)).numbered(first + np.arange(len(frames)))
+        batch = Frames(frames)
+        found = detector.detect(batch)
+        if detector.config.features.extra:
+            found = found.described(detector, batch)
+    return found.numbered(first + np.arange(len(frames)))
 
 
 def _detect_while_uploading(detector: Detector, frames: Array) -> Segments:

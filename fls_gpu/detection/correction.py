@@ -13,8 +13,8 @@ from fls_gpu.kernels.jit import Array, Stage
 from fls_gpu.schema import Scale
 
 MAX_GAIN = 8
-PROFILE_POINTS = 96  # along each axis
-PROFILE_WINDOW = 25  # points; anything under half as long is an object, not insonification
+PROFILE_POINTS = 1024, 96  # bins and beams; the seabed can begin within a bin
+PROFILE_WINDOW = 1 / 4  # of an axis; anything under half as long is an object, not insonification
 
 
 @dataclass(frozen=True)
@@ -66,10 +66,10 @@ def smooth_profile(pattern: Array, linear: bool) -> Array:
     Medians pass over whatever is compact, so a post that never moves stays out of the profile.
     """
     bins, beams = (
-        np.linspace(0, size - 1, min(size, PROFILE_POINTS)).round().astype(int)
-        for size in pattern.shape
+        np.linspace(0, size - 1, min(size, most)).round().astype(int)
+        for size, most in zip(pattern.shape, PROFILE_POINTS, strict=True)
     )
-    points = pattern[np.ix_(bins, beams)]
+    points = pattern[np.ix_(bins, beams)].astype(np.float32)
     if linear:
         points = np.log(np.maximum(points, 0.5))
     by_range = _running_median(_median(points))
@@ -90,5 +90,6 @@ def _median(values: Array) -> Array:
 
 
 def _running_median(values: Array) -> Array:
-    padded = np.pad(values, PROFILE_WINDOW // 2, constant_values=np.nan)
-    return np.nan_to_num(_median(sliding_window_view(padded, PROFILE_WINDOW)))
+    half = max(12, round(len(values) * PROFILE_WINDOW / 2))
+    padded = np.pad(values, half, constant_values=np.nan)
+    return np.nan_to_num(_median(sliding_window_view(padded, 2 * half + 1)))

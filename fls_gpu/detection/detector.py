@@ -64,6 +64,12 @@ class Segments:
         """With `frame` replaced by `frames[frame]`."""
         return replace(self, columns=self.columns | {"frame": frames[self.columns["frame"]]})
 
+    def described(self, detector: "Detector", frames: Frames) -> "Segments":
+        """With the extra features, whose kernels are loaded only now."""
+        from fls_gpu.detection.extras import describe
+
+        return replace(self, columns=self.columns | describe(detector, frames, self))
+
     def table(self, **extra: Any) -> pd.DataFrame:
         """The rows with their ids, and `extra` columns, in the order of the schema."""
         frame = self.columns["frame"]
@@ -124,11 +130,12 @@ class Detector:
                     raise DeviceError(
                         "There is not enough memory for one frame. Free some, or use --device cpu."
                     ) from None
-                work.release()
                 size //= 2
+            else:
+                yield first, result
+                first += size
                 continue
-            yield first, result
-            first += size
+            work.release()  # only here has the error let go of the batch's arrays
 
     def _segment(self, work: Workspace, batch: Batch) -> tuple[Array, Array]:
         settings = self.config.segment

@@ -68,8 +68,9 @@ def detection_image(work: Workspace, batch: Batch, enhanced: Array, settings: Se
 
 def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Segment) -> Any:
     _, bins, beams = batch.frames.shape
-    tile = max(2, settings.window // noise.WINDOW_TILES)
-    rows, columns = -(-bins // tile), -(-beams // tile)
+    deep = max(2, settings.window_for(bins) // noise.WINDOW_TILES)
+    wide = min(deep, max(4, beams // (noise.WINDOW_TILES - 1)))
+    tile, rows, columns = (deep, wide), -(-bins // deep), -(-beams // wide)
 
     def means(name: str, centres: Array) -> Any:
         sums, out = work.buffer("sums", np.int32, beams), work.buffer(name, np.int32, rows, columns)
@@ -83,7 +84,7 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
 
     def spread(name: str, tiles: Array) -> Any:
         out = work.buffer(name, tiles.dtype, rows, beams)
-        work.run(noise.spread, beams, tiles, tile, out)
+        work.run(noise.spread, beams, tiles, wide, out)
         return out
 
     median = settings.background == "median"
@@ -99,7 +100,7 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
     work.run(noise.tile_gains, rows, levels, local, filtered("by range", ranged), steps, gains)
     out = work.buffer("detection", np.uint8, bins, beams)
     reach = settings.smooth and settings.smooth + 1
-    work.run(noise.normalise, beams, smoothed, background, spread("gains", gains), tile, reach, out)
+    work.run(noise.normalise, beams, smoothed, background, spread("gains", gains), deep, reach, out)
     return out
 
 
@@ -115,7 +116,13 @@ def find_peaks(work: Workspace, batch: Batch, image: Array, settings: Segment) -
         work.run(
             scan_window,
             beams,
-            *(image, batch.valid, settings.start_bin, settings.window, settings.peak_height),
+            *(
+                image,
+                batch.valid,
+                settings.start_bin,
+                settings.window_for(bins),
+                settings.peak_height,
+            ),
             work.buffer("kept", image.dtype, bins + 1, beams),
             work.buffer("state", np.int32, 2, beams),
             work.buffer("events", np.uint8, beams + 64),

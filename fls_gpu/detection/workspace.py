@@ -38,4 +38,7 @@ class Workspace:
         return held[: self.frames]
 
     def release(self) -> None:
+        """Give the memory back, to other streams too."""
         self._buffers.clear()
+        if self.xp is not np:
+            self.xp.get_default_memory_pool().free_all_blocks()

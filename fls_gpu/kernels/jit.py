@@ -22,15 +22,15 @@ def shared(function: F) -> F:
 
 
 @cache
-def source_digest() -> str:
-    """Changes with any kernel. Numba's own cache watches only the launcher's file."""
-    files = sorted(Path(__file__).parent.glob("*.py"))
+def source_digest(folder: Path) -> str:
+    """Changes with any kernel there or here. Numba's own cache watches only the launcher's file."""
+    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 @cache
 def _cpu_kernel(stage: Stage) -> Any:
-    digest = source_digest()
+    digest = source_digest(Path(stage.__code__.co_filename).parent)
 
     def kernel(frames: int, lanes: int, arguments: tuple[Any, ...]) -> None:
         _ = digest  # closure variables are part of the cache's key

@@ -1,6 +1,6 @@
 """The detection image of the `default` preset: deviations of the noise above the background.
 
-Background and noise are taken on a grid of square tiles, from a smoothed 16-bit image that has
+Background and noise are taken on a grid of tiles, each `tile` = (bins, beams) in size, from a smoothed 16-bit image that has
 MARGIN zero beams on each side. A tile outside the valid cells holds -1.
 """
 
@@ -8,12 +8,14 @@ import numpy as np
 
 from fls_gpu.kernels.jit import Array, shared
 
-MARGIN = 8
+MARGIN = 16  # also the distance at which a bright echo hides its own ringing and side lobes
+RINGING_SIGMA = 12  # anything stronger is an echo of its own
 WINDOW_TILES = 7
 PER_SIGMA = 16  # counts of the detection image
 # The noise is at least this many steps of the samples, this share of the nearby tiles' noise,
 # and this share of a step in the background, which tiles cannot follow exactly.
-FLOOR_STEPS, LOCAL_SHARE, STEP_SHARE = 2.0, 0.75, 0.15
+FLOOR_STEPS, LOCAL_SHARE, STEP_SHARE = 2.0, 0.5, 0.25
+NEIGHBOUR_SHARE = 0.8  # likewise of the noise at the next range, for a tile where the seabed begins
 SIGMA_PER_DEVIATION = 1.25  # of a normal distribution, from the mean absolute deviation
 
 
@@ -42,7 +44,7 @@ def tile_means(
     smoothed: Array,
     centres: Array,
     valid: Array,
-    tile: int,
+    tile: tuple[int, int],
     sums: Array,
     out: Array,
 ) -> None:
@@ -51,23 +53,24 @@ def tile_means(
     Neighbouring bins are alike after smoothing, so every other one is enough.
     """
     bins, beams = smoothed.shape[1], sums.shape[1]
-    first, stop = lo * tile, min(hi * tile, beams)
+    deep, wide = tile
+    first, stop = lo * wide, min(hi * wide, beams)
     own = sums[f, first:stop]
     for t in range(out.shape[1]):
         centre = centres[f, min(t, centres.shape[1] - 1), first:stop]
         for j in range(stop - first):
             own[j] = 0
-        for b in range(t * tile, (t + 1) * tile, 2):
+        for b in range(t * deep, (t + 1) * deep, 2):
             row = smoothed[f, min(b, bins - 1), MARGIN + first : MARGIN + stop]
             for j in range(stop - first):
                 own[j] += abs(np.int32(np.int32(row[j]) - centre[j]))
         for column in range(lo, hi):
-            left, right = column * tile, min((column + 1) * tile, beams)
+            left, right = column * wide, min((column + 1) * wide, beams)
             middle, total = (left + right) // 2, np.int64(0)
             for j in range(left, right):
                 total += sums[f, j]
-            inside = valid[f, 0, middle] < (t + 1) * tile and t * tile < valid[f, 1, middle]
-            out[f, t, column] = total / ((right - left) * ((tile + 1) // 2)) if inside else -1
+            inside = valid[f, 0, middle] < (t + 1) * deep and t * deep < valid[f, 1, middle]
+            out[f, t, column] = total / ((right - left) * ((deep + 1) // 2)) if inside else -1
 
 
 @shared
@@ -124,7 +127,7 @@ def range_noise(f: int, lo: int, hi: int, deviations: Array, out: Array) -> None
             trial, below = np.int32(median | 1 << bit), np.int32(0)
             for i in range(len(row)):
                 below = np.int32(below + np.int32(row[i] < trial))
-            median = trial if below <= rank else median
+            median |= int(below <= rank) << bit
         out[f, t, 0] = median if invalid < len(row) else -1
 
 
@@ -142,15 +145,14 @@ def tile_gains(
     """Counts of the detection image for each count above the background; a lane is a row."""
     rows, columns = background.shape[1:]
     for t in range(lo, hi):
-        near, far, own = (
-            background[f, max(t - 1, 0)],
-            background[f, min(t + 1, rows - 1)],
-            background[f, t],
-        )
+        before, behind = max(t - 1, 0), min(t + 1, rows - 1)
+        near, far, own = background[f, before], background[f, behind], background[f, t]
+        beside = NEIGHBOUR_SHARE * max(ranged[f, 0, before], ranged[f, 0, behind])
+        at_range = max(float(ranged[f, 0, t]), beside)
         for i in range(columns):
             across = own[min(i + 1, columns - 1)] - own[max(i - 1, 0)]
             step = STEP_SHARE * max(abs(far[i] - near[i]), abs(across))
-            noise = SIGMA_PER_DEVIATION * max(float(ranged[f, 0, t]), LOCAL_SHARE * local[f, t, i])
+            noise = SIGMA_PER_DEVIATION * max(at_range, LOCAL_SHARE * local[f, t, i])
             out[f, t, i] = PER_SIGMA / max(noise, step, FLOOR_STEPS * steps[f])
 
 
@@ -172,6 +174,20 @@ def spread(f: int, lo: int, hi: int, tiles: Array, tile: int, out: Array) -> Non
 
 
 @shared
+def _around(image: Array, b: int, lo: int, hi: int, step: int) -> tuple[Array, Array, Array, Array]:
+    """The cells that lie `step` before, behind, left and right of some of a bin's."""
+    first, stop = MARGIN + lo, MARGIN + hi
+    before, behind = max(b - step, 0), min(b + step, len(image) - 1)
+    left, right = image[b, first - step : stop - step], image[b, first + step : stop + step]
+    return image[before, first:stop], image[behind, first:stop], left, right
+
+
+@shared
+def _brightest(around: tuple[Array, Array, Array, Array], j: int) -> np.int32:
+    return np.int32(max(around[0][j], around[1][j], around[2][j], around[3][j]))
+
+
+@shared
 def normalise(
     f: int,
     lo: int,
@@ -185,25 +201,24 @@ def normalise(
 ) -> None:
     """`out = (smoothed - background) * gains`, clipped to 8 bits.
 
-    Smoothing spreads a bright echo. So a cell is zeroed if it has under half the excess of one
-    `reach` cells away, which puts the outline back where the echo falls to half.
+    Smoothing spreads a bright echo, and the sonar gives it ringing and side lobes. So a cell is
+    zeroed if it has under half the excess of one `reach` cells away, which puts the outline back
+    where the echo falls to half, or if it is weak and has under half that of one MARGIN away.
     """
-    bins, first, stop = out.shape[1], MARGIN + lo, MARGIN + hi
-    for b in range(bins):
+    for b in range(out.shape[1]):
         t0, t1, weight = _between(b, tile, background.shape[1])
-        near, far, gain = (
-            background[f, t0, lo:hi],
-            background[f, t1, lo:hi],
-            gains[f, b // tile, lo:hi],
+        near, far = background[f, t0, lo:hi], background[f, t1, lo:hi]
+        row, gain = smoothed[f, b, MARGIN + lo : MARGIN + hi], gains[f, b // tile, lo:hi]
+        close, distant = (
+            _around(smoothed[f], b, lo, hi, reach),
+            _around(smoothed[f], b, lo, hi, MARGIN),
         )
-        row, result = smoothed[f, b, first:stop], out[f, b, lo:hi]
-        before = smoothed[f, max(b - reach, 0), first:stop]
-        after = smoothed[f, min(b + reach, bins - 1), first:stop]
-        left = smoothed[f, b, first - reach : stop - reach]
-        right = smoothed[f, b, first + reach : stop + reach]
+        result = out[f, b, lo:hi]
         for j in range(hi - lo):
             level = np.int32(near[j] + (np.int32((far[j] - near[j]) * weight) >> 6))
             excess = np.int32(np.int32(row[j]) - level)
-            rival = np.int32(np.int32(max(before[j], after[j], left[j], right[j])) - level)
             counts = np.int32(min(np.float32(excess) * gain[j], np.float32(255)))
-            result[j] = max(counts, np.int32(0)) if np.int32(2 * excess) >= rival else np.int32(0)
+            limit = np.int32(2 * excess + level)
+            fringe = _brightest(close, j) > limit
+            ringing = (_brightest(distant, j) > limit) & (counts < RINGING_SIGMA * PER_SIGMA)
+            result[j] = np.int32(0) if fringe | ringing else max(counts, np.int32(0))

@@ -88,7 +88,7 @@ def scan_window(
                     _close(image, beam, b, peaks, counts)
                     limit[j] = 0
                     continue
-                first = max(start_bin, np.int64(valid[f, 0, beam]))
+                first = max(start_bin, int(valid[f, 0, beam]))
                 oldest = _oldest_bin(b, beam, window, peaks, counts)
                 n = window - max(first - oldest, 0)
                 bright = np.int64(row[j])

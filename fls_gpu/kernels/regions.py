@@ -20,7 +20,7 @@ from fls_gpu.kernels.fill import (
     write_spans,
 )
 from fls_gpu.kernels.jit import Array, shared
-from fls_gpu.kernels.peaks import LEVEL, SEED
+from fls_gpu.kernels.peaks import LEVEL, SEED, START, STOP
 
 OPEN, FITS, FLOODS = range(3)  # verdicts on a seed
 
@@ -40,11 +40,18 @@ def _clear(bitmap: Array) -> None:
 
 @shared
 def _collect(cells: Array, peaks: Array, counts: Array, low_level: int, seeds: Array) -> int:
-    """Write the peaks' seeds, and return how many. A seed in an excluded zone has been zeroed."""
+    """Write the peaks' seeds, and return how many.
+
+    Excluded cells have been zeroed; a seed among them moves to what is left of its peak.
+    """
     n = 0
     for j in range(len(counts)):
         for k in range(counts[j]):
             b, level = np.int64(peaks[k, j, SEED]), np.int64(peaks[k, j, LEVEL])
+            if not cells[b * len(counts) + j]:
+                b = np.int64(peaks[k, j, START])
+                while b + 1 < peaks[k, j, STOP] and not cells[b * len(counts) + j]:
+                    b += 1
             if cells[b * len(counts) + j]:
                 seeds[n] = level << 32 | b << 16 | j
                 n += 1

@@ -54,7 +54,7 @@ def _stretches(rows: pd.DataFrame) -> Array:
     """A number for each row that changes at a gap in time or a spell of other settings."""
     steps = rows["time"].diff().dt.total_seconds().to_numpy()
     gaps = (rows["frame"].diff() > MAX_INTERLEAVE) | (abs(steps) > gap_seconds(steps))
-    return gaps.cumsum().to_numpy()
+    return np.cumsum(gaps.to_numpy())
 
 
 def _sum(archive: Archive, group: Group, shard: int, rows: pd.DataFrame) -> Array:

@@ -14,7 +14,7 @@ from fls_gpu.store.runs import list_runs
 def info(archive: Location | Archive) -> dict[str, Any]:
     """The frames, sources, settings, time span, gaps, skipped input, labels and runs, as JSON."""
     opened = open_archive(archive, unfinished=True)
-    sources: Counter[str] = Counter()
+    sources: Counter[Any] = Counter()
     times, stored = [np.empty(0, "datetime64[ns]")], 0
     for rows in opened.index_parts(["path", "time", "length"]):
         sources.update(rows["path"].value_counts(sort=False).to_dict())

@@ -1,7 +1,7 @@
 """What a worker does with one part of a run: read its frames once, write its tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from fls_gpu import schema
 from fls_gpu.backend import Device, choose_device
 from fls_gpu.config import Config, load_config
 from fls_gpu.detection.correction import make_correction
-from fls_gpu.detection.detector import Detector, Frames, Segments
+from fls_gpu.detection.detector import COLUMNS, Detector, Frames, Segments
 from fls_gpu.detection.transfer import own_stream, staging
 from fls_gpu.kernels.jit import Array
 from fls_gpu.pipeline.background import backgrounds
@@ -58,11 +58,13 @@ def _segment(run: Run, part: int, device: Device, describe: bool) -> pd.DataFram
     for detector, frames, numbers in batches(run, rows, device):
         segments = detector.detect(frames)
         if stored or describe:
-            segments = _described(detector, frames, segments)
+            segments = segments.described(detector, frames)
         found.append(segments.numbered(numbers))
     segments = Segments.join(found)
     places = segments.columns["frame"] - part
-    units = pd.Series([group.geometry.unit for group in run.archive.groups]).take(rows["group"])
+    units = pd.Series([group.geometry.unit for group in run.archive.groups]).take(
+        rows["group"].to_numpy()
+    )
     per_frame = {"time": rows["time"], "source": rows["source"], "unit": units}
     table = segments.table(**{name: own.array.take(places) for name, own in per_frame.items()})
     kept = table if stored else table.drop(columns=EXTRAS, errors="ignore")
@@ -82,18 +84,12 @@ def with_extras(run: Run, part: int, table: pd.DataFrame, device: Device) -> pd.
     rows = run.archive.index(part, run.stop(part))
     for detector, frames, numbers in batches(run, rows[rows["frame"].isin(frame)], device):
         own = np.flatnonzero(np.isin(frame, numbers))
-        columns = {name: table[name].to_numpy()[own] for name in table.select_dtypes("number")}
+        columns = {name: table[name].to_numpy()[own] for name in COLUMNS}
         columns["frame"] = np.searchsorted(numbers, frame[own])
         segments = Segments(columns, cells.take(table.index.to_numpy()[own]))
-        measured = _described(detector, frames, segments).columns
+        measured = segments.described(detector, frames).columns
         extras[own] = np.column_stack([measured[name] for name in EXTRAS])
     return pd.concat([table, pd.DataFrame(extras, table.index, EXTRAS)], axis=1)
-
-
-def _described(detector: Detector, frames: Frames, segments: Segments) -> Segments:
-    from fls_gpu.detection.extras import describe
-
-    return replace(segments, columns=segments.columns | describe(detector, frames, segments))
 
 
 def batches(

@@ -13,7 +13,7 @@ from fls_gpu.backend import choose_device
 from fls_gpu.errors import SettingsError
 from fls_gpu.store.files import Files
 
-Call = tuple[Any, ...]  # a function, then its arguments
+Call = tuple[Callable[..., Any], *tuple[Any, ...]]  # a function, then its arguments
 TASKS_PER_THREAD = 64  # in one graph, so that no graph grows with the archive
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fls_gpu.errors import ArchiveError
 from fls_gpu.pipeline.scheduler import connect
 from fls_gpu.progress import progress
-from fls_gpu.store import patterns
+from fls_gpu.store import index, patterns
 from fls_gpu.store.archive import Archive, Location, open_archive
 from fls_gpu.store.runs import PART_FRAMES, PATTERN, SIDES, Run, list_runs
 from fls_gpu.store.shards import check_frames, describe, trailer_matches
@@ -18,11 +18,13 @@ from fls_gpu.store.sums import read_sums
 def verify(
     archive: Location | Archive, *, workers: int | None = None, scheduler: Any = None
 ) -> int:
-    """Return the number of frames if all is whole; otherwise raise an error that lists the damage."""
+    """The number of frames if all is whole; otherwise an error that lists the damage."""
     opened = open_archive(archive)
     runs = [run for run in list_runs(opened) if run.record["finished"]]
     damaged: list[int] = []
     faults: list[str] = []
+    for part in range(-(-opened.frames // index.PART_FRAMES)):  # from the files, not from a cache
+        faults += _fault(index.read_part, opened.files, part, opened.frames)
     for run in runs:
         if run.record["pattern"]:
             faults += _fault(_read_pattern, run)

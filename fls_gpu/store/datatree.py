@@ -78,7 +78,7 @@ def _describe(store: Any, group: Group, rows: pd.DataFrame) -> None:
             whole = isinstance(UNUSED.get(name), int)
             add(name, "frame", values.astype(np.int64) if whole else values)
     if not group.link:
-        sharding = {
+        sharding: dict[str, Any] = {
             "chunk_shape": [1, *group.shape],
             "codecs": [BYTES, CODECS[setting.dtype]],
             "index_codecs": [BYTES],

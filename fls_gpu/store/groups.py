@@ -55,10 +55,8 @@ class Setting:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Setting":
-        edges = np.array(fields["geometry"]["bearing_edges"])
-        return cls(
-            **fields | {"geometry": Geometry(**fields["geometry"] | {"bearing_edges": edges})}
-        )
+        grid = fields["geometry"] | {"bearing_edges": np.array(fields["geometry"]["bearing_edges"])}
+        return replace(cls(**fields), geometry=Geometry(**grid))
 
 
 @dataclass(frozen=True)
@@ -124,4 +122,4 @@ class Group:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Group":
         link = fields["link"] and Link(**fields["link"])
-        return cls(**fields | {"setting": Setting.from_json(fields["setting"]), "link": link})
+        return replace(cls(**fields), setting=Setting.from_json(fields["setting"]), link=link)

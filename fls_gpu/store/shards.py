@@ -44,7 +44,9 @@ def codec(dtype: str) -> Any:
 
 def digest(data: Any) -> int:
     """The checksum of bytes or an array."""
-    return xxh3_64_intdigest(np.ascontiguousarray(data) if isinstance(data, np.ndarray) else data)
+    return xxh3_64_intdigest(
+        np.ascontiguousarray(data).data if isinstance(data, np.ndarray) else data
+    )
 
 
 def shard_name(group: Group, shard: int) -> str:

@@ -1,0 +1,27 @@
+"""NumPy standing in for CuPy, so that the CUDA simulator can drive the real launch code."""
+
+import sys
+from contextlib import nullcontext
+from types import ModuleType, SimpleNamespace
+
+import numpy as np
+
+
+class Device(nullcontext):
+    id = 0
+
+
+def install():
+    cupy = ModuleType("cupy")
+    vars(cupy).update({name: getattr(np, name) for name in np.__all__})
+    cupy.free = 1 << 30
+    runtime = SimpleNamespace(getDeviceCount=lambda: 1, memGetInfo=lambda: (cupy.free, 1 << 30))
+    cupy.cuda = SimpleNamespace(
+        Device=Device, Stream=nullcontext, alloc_pinned_memory=bytearray, runtime=runtime
+    )
+    pool = SimpleNamespace(free_bytes=lambda: 0, free_all_blocks=lambda: None)
+    cupy.get_default_memory_pool = lambda: pool
+    # Device memory starts with whatever was there before.
+    cupy.empty = lambda shape, dtype=float: np.full(shape, 77, dtype)
+    sys.modules["cupy"] = cupy
+    return cupy
