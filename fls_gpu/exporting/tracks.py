@@ -43,7 +43,7 @@ def export_tracks(
         )
     rows, path = read_tracks(run), Path(output)
     if format == "mot":
-        return _write_mot(run, rows, path)
+        return _write_mot(run, rows, path / f"{run.archive.name}.txt" if path.is_dir() else path)
     if format == "geojson":
         return _write_geojson(run, rows, table, path)
     if table == "counts":

@@ -65,7 +65,7 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
     from fls_gpu.tracking.summary import summarise
     from fls_gpu.tracking.tracker import COLUMNS, link
 
-    frames, poses = frame_table(run), navigation.frame_poses(run.archive)
+    frames, poses = frame_table(run.archive).iloc[: run.frames], navigation.frame_poses(run.archive)
     for name in ("east", "north", "heading"):
         frames[name] = getattr(poses, name)[: run.frames] if poses else np.nan
     parts = []
@@ -90,11 +90,11 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
         run.files.write_table(f"{folder}/{name}.parquet", pa.Table.from_pandas(rows))
 
 
-def frame_table(run: Run) -> pd.DataFrame:
-    """The time and grid of each of a run's frames."""
+def frame_table(archive: Archive) -> pd.DataFrame:
+    """The time and grid of every frame."""
     columns = ["time", "group", "bins", "range_start", "range_step"]
-    rows = pd.concat(run.archive.index_parts(columns), ignore_index=True).iloc[: run.frames]
-    grids = [group.geometry for group in run.archive.groups]
+    rows = pd.concat(archive.index_parts(columns), ignore_index=True)
+    grids = [group.geometry for group in archive.groups]
     return rows.assign(
         reach=rows["range_start"] + rows["bins"] * rows["range_step"],
         beam_step=np.array([grid.fov / grid.beams for grid in grids])[rows["group"]],

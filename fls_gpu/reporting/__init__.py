@@ -1,0 +1,1 @@
+"""A mission on one page that works offline."""
