@@ -52,10 +52,63 @@ PAPER_FEATURES = (
     Column("pixel_count", "number of cells", "int64"),
 )
 SCORE = Column("score", "how strongly the segment stands out, for ranking within a run")
-EXTRA_FEATURES = (
-    Column("depth", "extent in range", length_power=1),
+EXTRA_FEATURES = (  # docs/features.md has the formulas
+    # Size
+    Column("length", "greatest extent in any direction, within 0.5%", length_power=1),
+    Column("range_extent", "extent in range, over whole bins", length_power=1),
+    Column("cross_extent", "extent across the line of sight", length_power=1),
+    Column("box_fill", "`area / (range_extent * cross_extent)`"),
+    Column("disc_fill", "`area` over that of a disc `length` across"),
+    Column("roundness", "`4 pi area / perimeter^2`"),
+    # Shape moments
+    Column("alignment", "1 for a line along the line of sight, -1 for one across it"),
+    Column("taper", "positive if the far end is the wider, negative if the near end is"),
+    Column("cross_skew", "how lopsided the segment is, to either side"),
+    Column("range_kurtosis", "kurtosis of position along the line of sight; 1.8 for a box"),
+    Column("radial_kurtosis", "1 for a thin ring, 1.33 for a disc, more with thin arms"),
+    Column("threefold", "how much the segment resembles a triangle or a Y, at any angle"),
+    Column("fourfold", "how much it resembles a square, a cross or a line, at any angle"),
+    # Brightness
     Column("max_intensity", "brightest enhanced sample"),
-    Column("behind_intensity", "mean of samples 8 bins behind the ends of the spans"),
+    Column("intensity_skew", "skewness of the samples; high with a few glints"),
+    Column("highlight_shift", "how far the highlight lies behind the centroid, in deviations"),
+    Column("highlight_spread", "the highlight's radius over the segment's"),
+    Column("highlight_taper", "positive if the highlight widens with range, like a U"),
+    Column("highlight_kurtosis", "`radial_kurtosis` of the highlight"),
+    # Layout
+    Column("near_centre", "relative brightness of the centre of the near end"),
+    Column("near_flanks", "relative brightness of both sides of the near end"),
+    Column("middle_centre", "relative brightness of the centre of the middle"),
+    Column("middle_flanks", "relative brightness of both sides of the middle"),
+    Column("far_centre", "relative brightness of the centre of the far end"),
+    Column("far_flanks", "relative brightness of both sides of the far end"),
+    Column("near_variation", "mean squared relative brightness of the near end"),
+    Column("middle_variation", "mean squared relative brightness of the middle"),
+    Column("core_brightness", "relative brightness of the core"),
+    Column("outer_brightness", "relative brightness of the outer ring"),
+    Column("core_variation", "mean squared relative brightness of the core"),
+    Column("core_share", "share of the area in the core; 0 for a ring"),
+    Column("inner_share", "share of the area in the inner ring"),
+    # Texture
+    Column("speckle", "mean step in relative brightness from one bin to the next"),
+    Column("fine_gradient", "root mean square of the fine gradient, in relative brightness"),
+    Column("fine_banding", "1 if fine stripes run across the beams, -1 if along them"),
+    Column("fine_squareness", "1 if all fine edges are parallel or at right angles"),
+    Column("medium_coherence", "1 if all medium edges are parallel"),
+    Column("medium_banding", "1 if medium stripes run across the beams, -1 if along them"),
+    Column("medium_ridges", "strength of medium ridges and grooves along the beams"),
+    Column("coarse_step", "root mean square of the coarse gradient, in counts"),
+    Column("coarse_gradient", "`coarse_step` in relative brightness"),
+    Column("coarse_coherence", "1 if all coarse edges are parallel"),
+    Column("coarse_banding", "1 if coarse stripes run across the beams, -1 if along them"),
+    Column("coarse_ridges", "strength of coarse ridges and grooves along the beams"),
+    # Surroundings
+    Column("contrast", "`mean_intensity` less the mean of the surroundings"),
+    Column("contrast_to_noise", "`contrast` in deviations of the surroundings"),
+    Column("back_contrast", "`mean_intensity` less the mean just behind"),
+    Column("side_contrast", "`mean_intensity` less the mean on both sides"),
+    Column("near_shadow", "how much darker it is 2 to 11 bins behind than to the sides there"),
+    Column("far_shadow", "how much darker it is 16 to 37 bins behind than to the sides there"),
 )
 UNIT = Column("unit", "unit of the row's lengths: `m`, or `px` where the range is unknown", "str")
 VERDICTS = (
