@@ -24,7 +24,9 @@ def export(
         str, Option(metavar="segments|labels|tracks|counts|contacts", help="What to write.")
     ] = "segments",
     run: RunName = None,
-    interval: Annotated[str | None, Option(help="The period of counts, such as 15min.")] = None,
+    interval: Annotated[
+        float | None, Option(metavar="SECONDS", help="The period of counts.")
+    ] = None,
     masks: Annotated[bool, Option("--masks", help="Add outlines to COCO's boxes.")] = False,
 ) -> None:
     """Write segments, labels or tracks as a table or a data set."""

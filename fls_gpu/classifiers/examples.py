@@ -108,7 +108,8 @@ def read_examples(path: str | Path) -> Examples:
             f"{path}: the `unit` column holds {', '.join(sorted(units))}. "
             "It must be `m` in every row, or `px` in every row."
         )
-    table["label"] = one_spelling(table["label"])
+    for name in {"label", "scene", "recording"} & {*table.columns}:
+        table[name] = one_spelling(table[name])
     return Examples(table, cast("schema.Unit | None", next(iter(units), None)))
 
 

@@ -39,13 +39,14 @@ def export(
     format: str | None = None,
     table: str = "segments",
     run: str | None = None,
-    interval: str | None = None,
+    interval: float | None = None,
     *,
     masks: bool = False,
 ) -> int:
     """Write a table, and return the number of rows or objects.
 
-    Without `format`, the output's suffix names it. `masks` adds outlines to COCO's boxes.
+    Without `format`, the output's suffix names it. `interval` is the period of counts in seconds.
+    `masks` adds outlines to COCO's boxes.
     """
     format = _format(output, format, table)
     if interval is not None and table != "counts":
@@ -53,15 +54,14 @@ def export(
     if masks and format != "coco":
         raise SettingsError("Only COCO holds masks. Leave out --masks, or name a .json file.")
     opened = open_archive(archive)
+    path = safe_output(output, [opened], folder=format == "yolo")
     found = None if table == "labels" else open_run(opened, run)
     if found and (table != "segments" or format in ("mot", "geojson")):
         from fls_gpu.exporting.tracks import export_tracks
 
-        path = safe_output(output, [opened], folder=format == "mot" and Path(output).is_dir())
         return export_tracks(found, path, table, format, interval)
-    path = safe_output(output, [opened], folder=format == "yolo")
     if found and format in ("csv", "parquet"):
-        return (write_csv if format == "csv" else write_parquet)(_tables(found), path)
+        return (write_csv if format == "csv" else _write_parquet)(_tables(found), path)
 
     from fls_gpu import annotations
     from fls_gpu.exporting import objects
@@ -92,7 +92,7 @@ def _tables(run: Run) -> Iterator[pd.DataFrame]:
             bar.update(run.stop(part) - part)
 
 
-def write_parquet(tables: Iterable[pd.DataFrame], path: Path) -> int:
+def _write_parquet(tables: Iterable[pd.DataFrame], path: Path) -> int:
     """Write one or more tables with the same columns as one file; return the number of rows."""
     parts = (pa.Table.from_pandas(table, preserve_index=False) for table in tables)
     first, rows = next(parts), 0

@@ -78,6 +78,9 @@ def evaluate(
     read = [*opened, *(path for path in (scenes, model) if isinstance(path, str | Path))]
     confusion = confusion and safe_output(confusion, read)
     studies = studies and safe_output(studies, read, folder=True)
+    for file in Path(studies).glob("*.csv") if studies else ():
+        if file.stem in ("ranges", "correlations", "pairs"):
+            safe_output(file, read)
     for archive in opened:
         if isinstance(archive, Archive):
             _checked(archive, loaded)

@@ -13,6 +13,7 @@ from PIL import Image
 from fls_gpu.annotations import match_names
 from fls_gpu.annotations.write import PICTURES
 from fls_gpu.classifiers import Examples
+from fls_gpu.classifiers.examples import one_spelling
 from fls_gpu.errors import SourceError
 from fls_gpu.pipeline.scheduler import Scheduler
 from fls_gpu.progress import log
@@ -23,8 +24,9 @@ from fls_gpu.tables import example, read_table
 SIDE = 32  # of a thumbnail
 BLUR = 3  # what is smoother than this, in thumbnail pixels, is lighting and not scene
 TWINS = 0.65  # thumbnails that correlate more show one scene
-IN_ORDER = 0.9  # files are in time order if this share look most like one of their neighbours
+ASTRAY = 0.05  # files are in time order unless a larger share have their closest twin far away
 MOST_OF_ALL = 0.8  # a scene with a larger share of the frames leaves too little to train on
+NEIGHBOURS = 20  # the most frames that are joined for being next to each other
 BLOCK = 256  # frames compared with all others at once
 TASK_FRAMES = 16
 
@@ -70,9 +72,7 @@ def _are_pictures(table: pd.DataFrame) -> bool:
 def _read(file: Path) -> dict[str, str]:
     columns = ["image", "scene"]
     table = read_table(file, columns, columns, lines=True)[columns].dropna()
-    # A spreadsheet's user may type one scene's name in several ways.
-    table = table.assign(scene=table["scene"].str.casefold().str.split().str.join(" "))
-    table = table.drop_duplicates()
+    table = table.assign(scene=one_spelling(table["scene"])).drop_duplicates()
     if len(twice := table["image"][table["image"].duplicated()]):
         raise SourceError(f"{file}, {example(twice)} is in two scenes. Keep one of its rows.")
     return dict(zip(table["image"], table["scene"], strict=True))
@@ -111,7 +111,7 @@ def _by_look(
     scenes = group_twins(np.concatenate(dask.gather(calls))) if calls else None
     if scenes is None:
         return {}
-    log.info("The images are not in time order; by their look they show %d scenes.", len({*scenes}))
+    log.info("By their look, the images show %d scenes.", len({*scenes}))
     each = np.split(scenes, np.cumsum([len(own) for own in frames.values()])[:-1])
     return {
         number: np.char.add(
@@ -145,10 +145,15 @@ def group_twins(thumbnails: NDArray[np.float32]) -> NDArray[np.intp] | None:
     sample = np.arange(0, count, -(-count // BLOCK))
     likeness = thumbnails[sample] @ thumbnails.T
     likeness[np.arange(len(sample)), sample] = -1
-    near = abs(likeness.argmax(1) - sample) <= np.clip(count // 20, 1, 5)
-    if near.mean() >= IN_ORDER:
+    reach = int(np.clip(count // 10, 1, 5))
+    far = abs(likeness.argmax(1) - sample) > reach
+    # Neighbours in time can show one object without being twins, so scenes need evidence.
+    if (far & (likeness.max(1) > TWINS)).mean() <= ASTRAY:
         return None
-    scenes = np.arange(count)
+    # A recording that returns to its places has both far twins and an order that means something.
+    by_chance = 2 * reach / count
+    ordered = (~far).mean() > 2 * by_chance + ASTRAY
+    scenes = np.arange(count) // (min(NEIGHBOURS, -(-count // 10)) if ordered else 1)
     for first in range(0, count, BLOCK):
         ours, theirs = np.nonzero(thumbnails[first : first + BLOCK] @ thumbnails[first:].T > TWINS)
         ends = scenes[first + ours], scenes[first + theirs]

@@ -119,7 +119,7 @@ def test_a_model_never_replaces_its_source(site, tmp_path):
 
 
 def test_listed_scenes_are_held_out_whole(site, tmp_path):
-    scenes = pd.DataFrame({"image": [f"{n}.png" for n in range(12)], "scene": [*"abc"] * 4})
+    scenes = pd.DataFrame({"image": [f"{n}.png" for n in range(12)], "scene": [*"abcABC"] * 2})
     scenes.to_csv(tmp_path / "scenes.csv", index=False)
     result = fls_gpu.evaluate(site[0], scenes=tmp_path / "scenes.csv", **QUICK)
     assert result.classes.rows["fold"].tolist() == [0, 0, 1, 1, 2, 2] * 4
@@ -148,9 +148,18 @@ def test_only_frames_out_of_time_order_are_grouped_by_look():
     seabed = random.random((3, 200, 32)).repeat(8, 1)
     passes = [thumbnail(bed[n : n + 256]) for bed in seabed for n in range(0, 200, 2)]
     assert group_twins(np.array(passes)) is None
+    assert group_twins(np.array(passes[::30])) is None  # too far apart to be twins
     order = random.permutation(300)
     scenes = group_twins(np.array(passes)[order])
     assert pd.factorize(scenes)[0].tolist() == pd.factorize(order // 100)[0].tolist()
+
+
+def test_a_recording_that_returns_keeps_both_neighbours_and_twins_together():
+    seabed = np.random.default_rng(0).random((3000, 32))
+    views = [thumbnail(seabed[n : n + 32]) for n in range(0, 2880, 32)]
+    blended = [0.86 * views[n] + 0.5 * views[n - 1] for n in range(90)]  # alike, but no twins
+    scenes = group_twins(np.array(blended + blended[:10]))
+    assert pd.factorize(scenes)[0].tolist() == [n % 90 // 10 for n in range(100)]
 
 
 def test_detection_is_scored_one_to_one_at_both_overlaps(tmp_path):
