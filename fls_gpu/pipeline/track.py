@@ -78,9 +78,15 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
         columns = zip(COLUMNS, map(np.concatenate, zip(*parts, strict=True)), strict=True)
         segments = pd.DataFrame(dict(columns), copy=False)
         del parts, columns
-        floor = run.record["settings"].get("segment", {}).get("min_score", 0)
+        settings = run.config.segment
+        level = settings.grow_sigma if settings.peak_height == "auto" else 0
         numbers, frames = link(
-            segments, frames, fixed=fixed, min_frames=min_frames, min_score=floor
+            segments,
+            frames,
+            fixed=fixed,
+            min_frames=min_frames,
+            min_score=settings.min_score,
+            min_level=level,
         )
         tracks, paths = summarise(segments, numbers, frames, poses.projection if poses else None)
     for part, own in zip(run.parts, np.split(numbers, bounds), strict=True):
@@ -97,6 +103,7 @@ def frame_table(archive: Archive) -> pd.DataFrame:
     grids = [group.geometry for group in archive.groups]
     return rows.assign(
         reach=rows["range_start"] + rows["bins"] * rows["range_step"],
+        fov=np.array([grid.fov for grid in grids])[rows["group"]],
         beam_step=np.array([grid.fov / grid.beams for grid in grids])[rows["group"]],
         unit=np.array([grid.unit for grid in grids])[rows["group"]],
     )

@@ -1,4 +1,4 @@
-"""Finds the chains that belong to one object: its pieces, and its returns after being hidden."""
+"""Mends chains in hindsight, so that each follows one whole object."""
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ from fls_gpu.tracking.clock import Array
 from fls_gpu.tracking.paths import ends, knots, sightings
 
 NEAR = 0.3  # pieces lie within this share of the larger one's extent, along and across the beams
+REACH = 0.7  # their centres, within this share of their joint height
+ALIKE = 0.6  # the logarithms of their levels, within this
 TOGETHER = 0.6  # for this share of the frames that show the shorter chain
 MAX_HIDDEN = 100  # ticks
 BASELINE = 3  # knots over which the velocity at an end is taken
@@ -34,6 +36,7 @@ def _touching(marks: pd.DataFrame, rows: Array) -> Array:
     """The pairs `[2, pair]` of these rows that are close in one frame."""
     names = ("frame", "bin_min", "bin_max", "beam_min", "beam_max")
     frame, near, far, left, right = (marks[name].to_numpy()[rows] for name in names)
+    x, y, height, level = (marks[name].to_numpy()[rows] for name in ("x", "y", "height", "level"))
     along, across = NEAR * (far - near + 1), NEAR * (right - left + 1)
     order = np.lexsort((near - along, frame))
     pairs, active = [np.empty((2, 0), np.int64)], np.arange(len(rows))
@@ -47,6 +50,8 @@ def _touching(marks: pd.DataFrame, rows: Array) -> Array:
         touch = np.maximum(near[a] - far[b], near[b] - far[a]) <= np.maximum(along[a], along[b])
         sideways = np.maximum(left[a] - right[b], left[b] - right[a])
         touch &= sideways <= np.maximum(across[a], across[b])
+        touch &= np.hypot(x[a] - x[b], y[a] - y[b]) <= REACH * (height[a] + height[b])
+        touch &= abs(np.log(level[a] / level[b])) < ALIKE
         pairs.append(rows[np.stack([a[touch], b[touch]])])
     return np.concatenate(pairs, axis=1)
 
@@ -57,7 +62,7 @@ def join_returns(marks: pd.DataFrame, track: Array, frames: pd.DataFrame) -> Arr
     path = knots(seen, frames)
     start, stop = (seen["frame"].to_numpy()[rows] for rows in ends(seen["track"].to_numpy()))
     head, tail = ends(path["track"].to_numpy())
-    tick, height = path["tick"].to_numpy(), path["height"].to_numpy()
+    tick, height, level = (path[name].to_numpy() for name in ("tick", "height", "level"))
     point = path["u"].to_numpy() + 1j * path["v"].to_numpy()
     pace, stretch, ticks = (frames[name].to_numpy() for name in ("pace", "stretch", "tick"))
     # An end is disturbed by whatever hid the object, so a long chain's last knot is passed over.
@@ -88,6 +93,7 @@ def join_returns(marks: pd.DataFrame, track: Array, frames: pd.DataFrame) -> Arr
 
     shift, size = point[head[b]] - point[tail[a]], np.maximum(height[head[b]], height[tail[a]])
     cost = (np.log(height[head[b]] / height[tail[a]]) / 0.5) ** 2
+    cost += (np.log(level[head[b]] / level[tail[a]]) / 0.4) ** 2
     for velocity, error in ((leaving[a], leaving_error[a]), (arriving[b], arriving_error[b])):
         spread = 0.4 * size + span * (error + 0.15 * abs(velocity))
         cost += (abs(shift - velocity * span) / spread) ** 2
@@ -102,6 +108,27 @@ def join_returns(marks: pd.DataFrame, track: Array, frames: pd.DataFrame) -> Arr
             follows[after] = before
             followed.add(before)
     return _joined(track, np.array(list(follows), int), np.array(list(follows.values()), int))
+
+
+def split_rebounds(marks: pd.DataFrame, track: Array, frames: pd.DataFrame) -> Array:
+    """Cut tracks that turn back at the edge of the fan: there one object left as another came."""
+    path = knots(sightings(marks, track), frames)
+    own, frame, height = (path[name].to_numpy() for name in ("track", "frame", "height"))
+    point, rows = path["u"].to_numpy() + 1j * path["v"].to_numpy(), np.arange(len(path))
+    head, tail = (end[own] for end in ends(own))
+    before = point - point[np.maximum(rows - 2 * BASELINE, head)]
+    after = point[np.minimum(rows + 2 * BASELINE, tail)] - point
+    fov, reach = frames[["fov", "reach"]].to_numpy()[frame.astype(int)].T
+    range_, bearing = np.hypot(path["x"], path["y"]), np.arctan2(path["x"], path["y"])
+    inside = pd.Series(np.minimum(range_ * (np.radians(fov / 2) - abs(bearing)), reach - range_))
+    back = abs(np.angle(after * before.conj())) > 2
+    back &= (np.minimum(abs(before), abs(after)) > height / 2) & (inside < 2 * height)
+    cuts = inside[back].groupby((~back).cumsum()[back]).idxmin().to_numpy(int)
+    # Keys order rows by track, then frame; each track's start is a cut too.
+    scale = len(frames)
+    keys = np.sort(np.concatenate([np.unique(own) * scale, own[cuts] * scale + frame[cuts]]))
+    at = track.astype(np.int64) * scale + marks["frame"].to_numpy()
+    return np.asarray(np.searchsorted(keys, at, "right") - 1, np.int32)
 
 
 def _joined(track: Array, a: Array, b: Array) -> Array:

@@ -7,34 +7,42 @@ from numba import njit
 from fls_gpu.tracking.clock import Array
 
 GATE = 13.0  # squared deviations
-AGILITY = 0.1  # the deviation of a tick's change of velocity, as a share of the frame's `pace`
-SIZE_SPREAD, SCORE_SPREAD = 0.45, 0.3  # deviations of the logarithms, from frame to frame
+# Agility is the deviation of a tick's change of velocity, as a share of the frame's `pace`. It
+# falls while a chain holds its course, and rises when its errors keep to one side.
+CALM, NEW, WILD = 0.012, 0.15, 0.5
+SIZE_SPREAD, LEVEL_SPREAD = 0.45, 0.25  # deviations of the logarithms, from frame to frame
 MAX_MISSED = 8  # frames; a young chain gets as many as it has segments
+MAX_HIDDEN = 60  # frames for which a chain may wait inside an echo that it shares
 MISS = 1.0  # the evidence that a missed frame takes away
 ESTABLISHED = 6.0  # evidence
 
 # A chain's state. The two axes share one covariance: PP, PV and VV.
-X, Y, VX, VY, PP, PV, VV, SIZE, SCORE, EVIDENCE, HITS, MISSED, NAME, WISH, GAIN = range(15)
+X, Y, VX, VY, PP, PV, VV, SIZE, LEVEL, EVIDENCE, HITS, MISSED, HIDDEN, NAME = range(14)
+AGILITY, DRIFT_X, DRIFT_Y = range(14, 17)
+WISH, FIRST_WISH, GAIN = range(17, 20)  # within one frame
 # A segment's state within its frame.
-LOG_SIZE, LOG_SCORE, CROWD, OWNER, BID, CLAIMS = range(6)
+LOG_SIZE, LOG_LEVEL, CROWD, OWNER, BID, TAKEN, CLAIMS = range(7)
 
 
 def chains(marks: pd.DataFrame, frames: pd.DataFrame) -> tuple[Array, Array]:
     """Each segment's chain, named by its first row, and at that row the chain's evidence.
 
     Evidence is the log of the odds that one object made the chain, and not chance. `marks` has
-    `frame`, `u`, `v` (its place over the bed), `sigma`, `height` and `score`.
+    `frame`, `u`, `v` (its place over the bed), `sigma`, `height`, `score` and `level`.
     """
     bounds = np.searchsorted(marks["frame"].to_numpy(), np.arange(len(frames) + 1))
     most = int(np.diff(bounds).max(initial=0))
     chain, evidence = np.empty(len(marks), np.int64), np.zeros(len(marks), np.float32)
     _link(
         *(marks[name].to_numpy(np.float64, copy=True) for name in ("u", "v")),
-        *(marks[name].to_numpy(np.float32, copy=True) for name in ("sigma", "height", "score")),
+        *(
+            marks[name].to_numpy(np.float32, copy=True)
+            for name in ("sigma", "height", "score", "level")
+        ),
         bounds,
         np.ascontiguousarray(frames[["stretch", "tick", "pace", "reach"]].to_numpy(np.float64).T)
         + 0.0,
-        np.empty((most * (MAX_MISSED + 2), GAIN + 1)),
+        np.empty((most * (MAX_MISSED + MAX_HIDDEN + 3), GAIN + 1)),
         np.empty((most, CLAIMS + 1)),
         chain,
         evidence,
@@ -49,6 +57,7 @@ def _link(
     sigma: Array,
     height: Array,
     score: Array,
+    level: Array,
     bounds: Array,
     frames: Array,
     live: Array,
@@ -74,17 +83,17 @@ def _link(
                     near1 = min(near1, apart)
             seen[i, CROWD] = np.log(3 / (np.pi * (near3 + sigma[first + i] ** 2)))
             seen[i, LOG_SIZE] = np.log(height[first + i] + sigma[first + i])
-            seen[i, LOG_SCORE] = np.log(max(score[first + i], 1e-3))
-            seen[i, OWNER], seen[i, BID], seen[i, CLAIMS] = -1, -np.inf, 0
+            seen[i, LOG_LEVEL] = np.log(level[first + i])
+            seen[i, OWNER], seen[i, BID], seen[i, TAKEN], seen[i, CLAIMS] = -1, -np.inf, 0, 0
 
-        noise = (AGILITY * pace) ** 2 * step
         for k in range(count):
+            noise = (live[k, AGILITY] * pace) ** 2 * step
             live[k, X] += live[k, VX] * step
             live[k, Y] += live[k, VY] * step
             live[k, PP] += step * (2 * live[k, PV] + step * (live[k, VV] + noise / 3))
             live[k, PV] += step * (live[k, VV] + noise / 2)
             live[k, VV] += noise
-            live[k, WISH] = 0
+            live[k, WISH], live[k, FIRST_WISH] = 0, -1
 
         # Every chain bids for its likeliest segment. Those outbid try again among the rest.
         for attempt in range(4):
@@ -96,32 +105,38 @@ def _link(
                 for i in range(n):
                     apart = (u[first + i] - live[k, X]) ** 2 + (v[first + i] - live[k, Y]) ** 2
                     spread = live[k, PP] + sigma[first + i] ** 2
-                    if apart > GATE * spread or (attempt and seen[i, CLAIMS] < 0):
+                    if apart > GATE * spread or seen[i, TAKEN]:
                         continue
                     unlike = ((seen[i, LOG_SIZE] - live[k, SIZE]) / SIZE_SPREAD) ** 2
-                    unlike += ((seen[i, LOG_SCORE] - live[k, SCORE]) / SCORE_SPREAD) ** 2
+                    unlike += ((seen[i, LOG_LEVEL] - live[k, LEVEL]) / LEVEL_SPREAD) ** 2
                     gain = -apart / spread / 2 - np.log(2 * np.pi * spread) - seen[i, CROWD]
                     gain -= 2 * np.log(1 + unlike / 4)
                     if gain > best:
                         wish, best = i, gain
                 live[k, WISH], live[k, GAIN] = wish, best
                 if wish >= 0:
-                    if not attempt and live[k, EVIDENCE] > ESTABLISHED:
+                    # An echo that is too large for two chains that want it may hold both.
+                    grown = seen[wish, LOG_SIZE] > live[k, SIZE] + 0.1
+                    if not attempt and grown and live[k, EVIDENCE] > ESTABLISHED:
                         seen[wish, CLAIMS] += 1
+                        live[k, FIRST_WISH] = wish
                     bid = best + min(max(live[k, EVIDENCE], 0.0), ESTABLISHED) / 2
                     if bid > seen[wish, BID]:
                         seen[wish, OWNER], seen[wish, BID] = k, bid
             for i in range(n):
-                if seen[i, OWNER] >= 0 and seen[i, CLAIMS] >= 0:
-                    seen[i, CLAIMS] = -1 - seen[i, CLAIMS]  # negative once it is taken
+                seen[i, TAKEN] = seen[i, OWNER] >= 0
 
         kept = 0
         for k in range(count):
-            i = int(live[k, WISH])
+            i, shared = int(live[k, WISH]), int(live[k, FIRST_WISH])
+            merged = shared >= 0 and seen[shared, CLAIMS] > 1 and live[k, HIDDEN] < MAX_HIDDEN
+            live[k, HIDDEN] += merged
             if i >= 0 and seen[i, OWNER] == k:
-                # The echoes of two crossing objects may have merged, which must deflect neither.
-                merged = seen[i, CLAIMS] < -2
-                spread = live[k, PP] + sigma[first + i] ** 2 * (9 if merged else 1)
+                # The merged echo of two crossing objects must deflect neither.
+                merged = merged and i == shared
+                live[k, HIDDEN] *= merged
+                rate = 0.0 if merged else 0.2
+                spread = live[k, PP] + sigma[first + i] ** 2 * (30 if merged else 1)
                 to_place, to_speed = live[k, PP] / spread, live[k, PV] / spread
                 du, dv = u[first + i] - live[k, X], v[first + i] - live[k, Y]
                 live[k, X] += to_place * du
@@ -131,14 +146,19 @@ def _link(
                 live[k, VV] -= to_speed * live[k, PV]
                 live[k, PV] *= 1 - to_place
                 live[k, PP] *= 1 - to_place
-                live[k, SIZE] += 0.3 * (seen[i, LOG_SIZE] - live[k, SIZE])
-                live[k, SCORE] += 0.3 * (seen[i, LOG_SCORE] - live[k, SCORE])
+                live[k, DRIFT_X] += rate * (du / np.sqrt(spread) - live[k, DRIFT_X])
+                live[k, DRIFT_Y] += rate * (dv / np.sqrt(spread) - live[k, DRIFT_Y])
+                turning = live[k, DRIFT_X] ** 2 + live[k, DRIFT_Y] ** 2 > 0.6
+                turning &= not merged and seen[i, LOG_SIZE] < live[k, SIZE] + 0.15
+                live[k, AGILITY] = min(max(live[k, AGILITY] * (2 if turning else 0.9), CALM), WILD)
+                live[k, SIZE] += rate * (seen[i, LOG_SIZE] - live[k, SIZE])
+                live[k, LEVEL] += rate * (seen[i, LOG_LEVEL] - live[k, LEVEL])
                 live[k, EVIDENCE] += live[k, GAIN] - MISS * live[k, MISSED]
                 live[k, HITS] += 1
                 live[k, MISSED] = 0
                 name = int(live[k, NAME])
                 chain[first + i], evidence[name] = name, max(evidence[name], live[k, EVIDENCE])
-            else:
+            elif not merged:
                 live[k, MISSED] += 1
             if live[k, MISSED] <= min(live[k, HITS], MAX_MISSED) and live[k, EVIDENCE] > -4:
                 for column in range(WISH):
@@ -151,7 +171,7 @@ def _link(
                     live[count, column] = 0
                 live[count, X], live[count, Y] = u[first + i], v[first + i]
                 live[count, PP], live[count, VV] = sigma[first + i] ** 2, pace**2
-                live[count, SIZE], live[count, SCORE] = seen[i, LOG_SIZE], seen[i, LOG_SCORE]
-                live[count, HITS], live[count, NAME] = 1, first + i
+                live[count, SIZE], live[count, LEVEL] = seen[i, LOG_SIZE], seen[i, LOG_LEVEL]
+                live[count, HITS], live[count, NAME], live[count, AGILITY] = 1, first + i, NEW
                 chain[first + i] = first + i
                 count += 1

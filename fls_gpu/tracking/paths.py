@@ -27,7 +27,14 @@ def sightings(marks: pd.DataFrame, track: Array) -> pd.DataFrame:
     columns = {"track": track[new], "frame": frame[new], "x": mean(x), "y": mean(y)}
     apart = (x - columns["x"][own]) ** 2 + (y - columns["y"][own]) ** 2
     columns |= {"height": np.sqrt(mean(height**2 + 9 * apart)), "score": mean(score)}
+    columns["level"] = mean(levels(marks, rows))
     return pd.DataFrame(columns, copy=False)
+
+
+def levels(segments: pd.DataFrame, rows: Array | slice = slice(None)) -> Array:
+    """How far a segment's mean cell stands above the noise, which its size does not change."""
+    score, cells = (segments[name].to_numpy()[rows] for name in ("score", "pixel_count"))
+    return np.asarray(np.maximum(score / np.sqrt(cells), 1e-3), np.float32)
 
 
 def knots(seen: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
@@ -46,7 +53,9 @@ def knots(seen: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
         return np.asarray(np.bincount(knot, values) / weights)
 
     columns = {"track": np.repeat(np.arange(len(sizes)), counts)}
-    columns |= {name: mean(seen[name].to_numpy()) for name in ("frame", "x", "y", "height")}
+    columns |= {
+        name: mean(seen[name].to_numpy()) for name in ("frame", "x", "y", "height", "level")
+    }
     columns["tick"] = mean(frames["tick"].to_numpy()[frame])
     for prefix, names in (("", ("u", "v")), ("map_", ("east", "north"))):
         points = placed(seen, frames, prefix)
