@@ -1,10 +1,12 @@
 # The public names. `__init__.py` imports each from here when it is first used.
+from .benchmarking.measure import bench as bench
 from .config import Config as Config
 from .config import load_config as load_config
 from .detection.arrays import compute_pattern as compute_pattern
 from .detection.arrays import detect as detect
 from .detection.arrays import enhance as enhance
 from .detection.arrays import find_peaks as find_peaks
+from .diagnosis import doctor as doctor
 from .errors import FlsError as FlsError
 from .exporting.export import export as export
 from .geometry import Geometry as Geometry
@@ -26,5 +28,6 @@ from .pipeline.verify import verify as verify
 from .reporting.report import report as report
 from .store.archive import open_archive as open_archive
 from .store.runs import open_run as open_run
+from .tour import demo as demo
 
 __version__: str

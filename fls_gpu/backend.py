@@ -26,6 +26,11 @@ class Device:
         """How many GPUs this process can use."""
         return int(self.xp.cuda.runtime.getDeviceCount()) if self.kind == "cuda" else 0
 
+    def synchronise(self) -> None:
+        """Wait for the work that this thread has queued."""
+        if self.kind == "cuda":
+            self.xp.cuda.get_current_stream().synchronize()
+
 
 @cache
 def cuda_fault() -> str | None:

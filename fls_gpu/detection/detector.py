@@ -90,6 +90,7 @@ class Detector:
     device: Device
     correction: Correction | None = None
     share: float = 0.5
+    timings: dict[str, float] | None = None
 
     def detect(self, frames: Frames) -> Segments:
         """The segments, in order of frame and then of their first cells."""
@@ -122,6 +123,7 @@ class Detector:
         """Each batch's first frame and what `step` makes of it. Lack of memory halves the batch."""
         work, size, first = self._workspace(), self._batch_size(), 0
         while first < len(frames.samples):
+            work.timings = self.timings
             work.frames = size = min(size, len(frames.samples) - first)
             try:
                 result = step(work, self._upload(frames, slice(first, first + size)))

@@ -1,5 +1,6 @@
 """The buffers of the stages, on one device."""
 
+import time
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,8 @@ class Workspace:
     """Runs stages on `frames` frames at a time, reusing its buffers. It serves one thread."""
 
     def __init__(self, device: Device) -> None:
-        self.xp, self.frames = device.xp, 0
+        self.device, self.xp, self.frames = device, device.xp, 0
+        self.timings: dict[str, float] | None = None  # seconds by the stages' module, if wanted
         self._buffers: dict[str, Any] = {}
         self._launch = jit.launch
         if device.kind == "cuda":
@@ -26,7 +28,14 @@ class Workspace:
             self._launch = cuda.launch
 
     def run(self, stage: Stage, lanes: int, *arguments: Any) -> None:
+        if self.timings is None:
+            return self._launch(stage, self.frames, lanes, *arguments)
+        self.device.synchronise()
+        start = time.perf_counter()
         self._launch(stage, self.frames, lanes, *arguments)
+        self.device.synchronise()
+        self.timings[stage.__module__.split(".")[2]] += time.perf_counter() - start
+        return None
 
     def buffer(self, name: str, dtype: DTypeLike, *shape: int, zero: bool = False) -> Any:
         """An array `[frame, *shape]`. With `zero` it starts as zeros; nothing clears it later."""

@@ -7,12 +7,32 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
+
+from fls_gpu.progress import log
 
 Array = NDArray[Any]
 Stage = Callable[..., None]
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run."""
+
+    said = False
+
+    def on_start(self, _: Any) -> None:
+        if not self.said:
+            log.info("Compiling kernels. Each takes a few seconds, the first time only.")
+        self.said = True
+
+    def on_end(self, _: Any) -> None:
+        """Numba requires it."""
+
+
+event.register("numba:run_pass", _Notice())
 
 
 def shared(function: F) -> F:

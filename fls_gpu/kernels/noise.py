@@ -1,7 +1,8 @@
 """The detection image of the `default` preset: deviations of the noise above the background.
 
-Background and noise are taken on a grid of tiles, each `tile` = (bins, beams) in size, from a smoothed 16-bit image that has
-MARGIN zero beams on each side. A tile outside the valid cells holds -1.
+Background and noise are taken on a grid of tiles, each `tile` = (bins, beams) in size, from a
+smoothed 16-bit image that has MARGIN zero beams on each side. A tile outside the valid cells
+holds -1.
 """
 
 import numpy as np

@@ -10,10 +10,10 @@ from fls_gpu.classifiers import Examples, Model, Scores
 from fls_gpu.classifiers.candidates import check_options
 from fls_gpu.errors import SettingsError
 from fls_gpu.pipeline.examples import feature_names, gather, marks
+from fls_gpu.pipeline.models import as_model, checked, differences
 from fls_gpu.pipeline.outputs import safe_output
 from fls_gpu.pipeline.recall import detection_scores, detection_text
-from fls_gpu.pipeline.run import _checked, as_model
-from fls_gpu.pipeline.sources import differences, open_sources, with_runs
+from fls_gpu.pipeline.sources import open_sources, with_runs
 from fls_gpu.progress import log
 from fls_gpu.store.archive import Archive, Location
 from fls_gpu.store.runs import Run
@@ -83,7 +83,7 @@ def evaluate(
             safe_output(file, read)
     for archive in opened:
         if isinstance(archive, Archive):
-            _checked(archive, loaded)
+            checked(archive, loaded)
     where: dict[str, Any] = {"device": device, "workers": workers, "scheduler": scheduler}
     trained_with = loaded.settings.get("config") if loaded else None
     found = with_runs(opened, run, trained_with, **where)

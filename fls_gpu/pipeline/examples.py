@@ -14,9 +14,9 @@ from fls_gpu.classifiers import Examples, combine, read_examples
 from fls_gpu.classifiers.examples import one_spelling
 from fls_gpu.detection.transfer import own_stream
 from fls_gpu.errors import ModelError, SettingsError
+from fls_gpu.pipeline.models import model_settings
 from fls_gpu.pipeline.parts import EXTRAS, with_extras
 from fls_gpu.pipeline.results import labelled_part
-from fls_gpu.pipeline.run import model_settings
 from fls_gpu.pipeline.scenes import with_scenes
 from fls_gpu.pipeline.scheduler import Scheduler, connect
 from fls_gpu.pipeline.sources import check_alike

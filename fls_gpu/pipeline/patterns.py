@@ -10,6 +10,7 @@ import pandas as pd
 from fls_gpu.errors import ArchiveError
 from fls_gpu.kernels.jit import Array
 from fls_gpu.pipeline.many import Several
+from fls_gpu.pipeline.outputs import safe_output
 from fls_gpu.pipeline.scheduler import Scheduler, connect
 from fls_gpu.progress import progress
 from fls_gpu.store import index, patterns
@@ -46,7 +47,7 @@ def pattern(
     if output is not None and Path(output).suffix.lower() == ".png":
         output, picture = None, output
     if output is not None and pooled:
-        with replacing(Path(output)) as partial:
+        with replacing(safe_output(output, opened)) as partial:
             partial.write_bytes(patterns.to_bytes(pooled))
     for number, own in enumerate(pooled):
         home = Path(opened[0].files.url if opened[0].files.local else ".")
@@ -55,7 +56,7 @@ def pattern(
         )
         pictures.append(path.with_stem(f"{path.stem}-{number}") if len(pooled) > 1 else path)
         geometry = own.setting.geometry
-        with replacing(pictures[-1]) as partial:
+        with replacing(safe_output(pictures[-1], opened)) as partial:
             draw_pattern(own.mean(geometry.bins), geometry).save(partial, "PNG")
     several.finish()
     return pictures

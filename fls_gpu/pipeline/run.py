@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import TYPE_CHECKING, Any
 
-from fls_gpu import __version__, schema
+from fls_gpu import __version__
 from fls_gpu.backend import choose_device
 from fls_gpu.config import PRESETS, Config, ConfigSource, load_config
-from fls_gpu.errors import ArchiveError, ModelError
+from fls_gpu.errors import ArchiveError
 from fls_gpu.pipeline.many import Several
+from fls_gpu.pipeline.models import as_model, checked, differences, elsewhere
 from fls_gpu.pipeline.parts import Done, model_key, process_part
 from fls_gpu.pipeline.patterns import archive_patterns, read_patterns
 from fls_gpu.pipeline.scheduler import Scheduler, connect
@@ -18,7 +19,7 @@ from fls_gpu.progress import log, progress
 from fls_gpu.store import patterns
 from fls_gpu.store.archive import Archive, Location, open_archive
 from fls_gpu.store.lock import locked
-from fls_gpu.store.runs import PATTERN, Run, find_run, now, open_run, run_files
+from fls_gpu.store.runs import PATTERN, Run, check_name, find_run, now, open_run
 from fls_gpu.store.shards import digest
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ LIBRARIES = ("numpy", "numba", "dask", "pandas", "pyarrow")
 
 
 def run(
-    archives: Location | Sequence[Location],
+    archives: Location | Archive | Sequence[Location | Archive],
     config: ConfigSource | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
@@ -45,9 +46,14 @@ def run(
     Without `pattern`, one for each sonar setting is taken over all the archives.
     """
     loaded = None if model is None else as_model(model)
-    settings = load_config(config or _trained_with(loaded), overrides)
+    if config is None and loaded and "config" in loaded.settings:
+        log.info("Using the settings that the model was trained with; --config chooses others.")
+        config = elsewhere(loaded.settings["config"])
+    settings = load_config(config or "default", overrides)
     several = Several(archives)
-    opened = several.map(lambda archive: _checked(open_archive(archive), loaded, name))
+    if name is not None:
+        check_name(name)
+    opened = several.map(lambda archive: checked(open_archive(archive), loaded))
     steady = settings.enhance.method != "none" and settings.scene.mount == "moving"
     given = read_patterns(pattern) if pattern is not None else None
     with connect(workers, scheduler, device) as dask:
@@ -70,7 +76,7 @@ def run(
 
 
 def classify(
-    archives: Location | Sequence[Location],
+    archives: Location | Archive | Sequence[Location | Archive],
     model: "Model | Location",
     *,
     run: str | None = None,
@@ -80,7 +86,7 @@ def classify(
 ) -> list[Run]:
     """Give the segments of finished runs their classes, without segmenting again."""
     loaded, several = as_model(model), Several(archives)
-    opened = several.map(lambda archive: open_run(_checked(open_archive(archive), loaded), run))
+    opened = several.map(lambda archive: open_run(checked(open_archive(archive), loaded), run))
     with connect(workers, scheduler, device) as dask:
         _announce(device, scheduler)
 
@@ -91,44 +97,6 @@ def classify(
         runs = several.map(one_run, opened)
     several.finish()
     return runs
-
-
-def as_model(model: "Model | Location") -> "Model":
-    from fls_gpu.classifiers import Model, load_model
-
-    return model if isinstance(model, Model) else load_model(model)  # type: ignore[arg-type]
-
-
-def model_settings(run: Run) -> dict[str, Any]:
-    """What a model trained on this run's segments records about them."""
-    dtypes = sorted({group.setting.dtype for group in run.archive.groups})
-    return {"config": run.record["settings"], "dtypes": dtypes}
-
-
-def _trained_with(model: "Model | None") -> Config | str:
-    if model is None or "config" not in model.settings:
-        return "default"
-    log.info("Using the settings that the model was trained with; --config chooses others.")
-    # Zones and the first bin belong to the site, not to the model.
-    site = {"segment.exclude": [], "segment.start_bin": 0}
-    return load_config(Config.model_validate(model.settings["config"]), site)
-
-
-def _checked(archive: Archive, model: "Model | None", name: str | None = None) -> Archive:
-    if name is not None:
-        run_files(archive, name)
-    if model is None:
-        return archive
-    for group in archive.groups:
-        model.check(group.geometry.unit, schema.TRAINABLE)
-        if group.setting.dtype not in (
-            dtypes := model.settings.get("dtypes", [group.setting.dtype])
-        ):
-            raise ModelError(
-                f"The model learned intensities from {' and '.join(dtypes)} samples, but "
-                f"{archive.name} has {group.setting.dtype} ones. Train on data of the same type."
-            )
-    return archive
 
 
 def _announce(device: str, scheduler: Any) -> None:
@@ -176,6 +144,8 @@ def complete(run: Run, model: "Model | None", device: str, dask: Scheduler) -> R
     """Do the parts that are missing. The caller holds the run's lock."""
     started = time.perf_counter()
     run.files.sweep()
+    if model and (keys := differences(model.settings.get("config", {}), run.record["settings"])):
+        log.warning("The model was trained with other %s, so expect more errors.", ", ".join(keys))
     segmented = run.written("segments") & run.written("cells")
     done = segmented & run.written(f"classes/{model_key(model)}") if model else segmented
     missing = [part for part in run.parts if part not in done]

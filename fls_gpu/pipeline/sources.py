@@ -4,18 +4,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fls_gpu.config import Config, load_config
 from fls_gpu.errors import ArchiveError, ModelError, SourceError
 from fls_gpu.pipeline.many import Several
+from fls_gpu.pipeline.models import differences, elsewhere
 from fls_gpu.pipeline.run import run as start_run
 from fls_gpu.progress import log
 from fls_gpu.store.archive import MANIFEST, Archive, open_archive
 from fls_gpu.store.runs import Run, list_runs, open_run
 
 Source = Archive | Path  # a path is a table
-
-SITE = {"segment.exclude": [], "segment.start_bin": 0}  # these belong to a place, not to a model
-INCIDENTAL = (*SITE, "features.extra")
 
 
 def open_sources(locations: Any) -> list[Source]:
@@ -34,16 +31,6 @@ def _open(location: Any) -> Source:
     if not len(archive.labels.frames()):
         raise ArchiveError(f"{archive.name} has no labels. Use `fls label` or `fls import-labels`.")
     return archive
-
-
-def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]:
-    """The settings in which two runs differ so that their features cannot be compared."""
-    return [
-        f"{section}.{key}"
-        for section, values in ours.items()
-        for key, value in values.items()
-        if theirs.get(section, {}).get(key) != value and f"{section}.{key}" not in INCIDENTAL
-    ]
 
 
 def with_runs(
@@ -65,7 +52,7 @@ def with_runs(
     found = [None if isinstance(one, Path) else latest(one) for one in sources]
     check_alike([run for run in found if run])
     settings = settings or next((run.record["settings"] for run in found if run), None)
-    usual = load_config(Config.model_validate(settings) if settings else "default", SITE)
+    usual = elsewhere(settings)
 
     def finished(archive: Archive, run: Run | None) -> Run:
         if run and run.record["finished"] and run.frames == archive.frames:

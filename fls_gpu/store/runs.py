@@ -121,10 +121,14 @@ def part_of(frame: int) -> int:
     return frame - frame % PART_FRAMES
 
 
-def run_files(archive: Archive, name: str) -> Files:
+def check_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w .+-]{0,99}", name):
         raise SettingsError(f"{name!r} cannot name a run. Use letters, digits, '-', '_' and '.'.")
-    return archive.files / "runs" / name
+    return name
+
+
+def run_files(archive: Archive, name: str) -> Files:
+    return archive.files / "runs" / check_name(name)
 
 
 def find_run(archive: Archive, name: str) -> Run | None:

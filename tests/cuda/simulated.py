@@ -80,3 +80,15 @@ def test_the_fullest_frame_is_not_cut_short():
         len(fls_gpu.detect(image, fls_gpu.Geometry.uniform(12, 11, 30), config, device="cuda"))
         == 36
     )
+
+
+def test_bench_compares_the_devices(tmp_path, monkeypatch):
+    from fls_gpu.benchmarking.present import to_text
+    from tests.archives import ingested, recording
+
+    monkeypatch.setattr(cupy, "asarray", lambda array: np.asarray(array).view(fake_cupy.Resident))
+    archive = ingested(tmp_path, recording(12, 40, 16)[::6])
+    config = fls_gpu.load_config("paper", {"segment.peak_height": 60})
+    report = fls_gpu.bench(archive, config=config, chart=tmp_path / "bench.png")
+    assert (report["agree"], report["segments_per_frame"]) == (True, 1)
+    assert all(words in to_text(report) for words in ("cuda (simulator)", "upload", "agree"))

@@ -18,7 +18,7 @@ s3fs = pytest.importorskip("s3fs")
 
 @pytest.fixture(scope="module")
 def bucket():
-    """A bucket on an S3 server on loopback. Explicit keys keep the client from looking elsewhere."""
+    """A bucket on an S3 server on loopback. Given keys, the client looks nowhere else."""
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)

@@ -1,0 +1,1 @@
+"""`fls bench`: how fast each device is on this machine."""
