@@ -5,12 +5,13 @@
 
 The archive's labels are the ground truth; the labeller works on an empty store of its own. It
 takes the app's guided pages until the budget is spent, by default a fifth of the number of
-segments, and then mass labels the rest. As in the app, a page is chosen before the model has
-learned from the one before it.
+segments, and then mass labels the rest. As in the app, a page is chosen before the one before
+it is labelled.
 """
 
 import argparse
 import tempfile
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,30 +29,33 @@ from fls_gpu.store.labels import Labels
 from fls_gpu.store.runs import Run
 
 MASS_ACTIONS = 3  # M, a click on the confidence, Enter
-WORTH = 0.25  # the labeller spends one more action to label at least 1 / WORTH more tiles
+WORTH = 1  # in actions, of labelling one more tile; it decides where a page is cut
 
 
 def ground_truth(run):
-    """Each segment's class. A piece that matches no object has that of the object which holds
-    most of its cells, or else is background.
+    """Each segment's class. One that matches no object is of the object with which it shares most
+    cells, if those are half of the one's or the other's, and else is background.
     """
     truth = {}
     for part in run.parts:
         table, cells = labelled_part(run, part, ["segment_id", "frame", "label"]), run.cells(part)
-        labels = run.archive.labels.read(part, run.stop(part))
+        objects = defaultdict(list)
+        for label in run.archive.labels.read(part, run.stop(part)).itertuples():
+            objects[label.frame].append((label.label, _cells(label.spans)))
         for place, (segment, frame, name) in enumerate(table.itertuples(index=False)):
             if pd.isna(name):
-                own, name = _cells(cells[place]), BACKGROUND
-                for label in labels[labels["frame"] == frame].itertuples():
-                    if np.isin(own, _cells(label.spans)).mean() >= 0.5:
-                        name = label.label
+                own, most, name = _cells(cells[place]), 0, BACKGROUND
+                for other, theirs in objects[frame]:
+                    shared = len(own & theirs)
+                    if shared > most and 2 * shared >= min(len(own), len(theirs)):
+                        most, name = shared, other
             truth[segment] = name
     return pd.Series(truth)
 
 
 def _cells(outline):
     bins, beams = spans.cells(outline)
-    return bins << 16 | beams
+    return set((bins << 16 | beams).tolist())
 
 
 @dataclass(frozen=True)
@@ -79,7 +83,7 @@ def best_move(truth, classes):
     return max(moves, key=lambda move: move[0])[1]
 
 
-def simulate_labeller(run, budget, folder, verbose=False):
+def simulate_labeller(run, budget, folder, whole_tracks=False):
     truth_by_id = ground_truth(run)
 
     class Blank(Archive):
@@ -87,27 +91,28 @@ def simulate_labeller(run, budget, folder, verbose=False):
 
     session = Session(Run(Blank(**vars(run.archive)), run.name, run.record))
     session.prepare()
-    catalogue = session.catalogue
-    truth = truth_by_id[catalogue["id"]].to_numpy(object)
-    budget = budget or len(truth) // 5
-    actions, pages = MASS_ACTIONS, 0
-    while len((page := session.chooser.page(Query(), pages)).rows):
-        session.retrain()
+    truth = truth_by_id[session.catalogue["id"]].to_numpy(object)
+    budget, query = budget or len(truth) // 5, Query(track=whole_tracks)
+    tracked = bool(run.record.get("tracks"))
+    actions, pages = MASS_ACTIONS + (tracked and not whole_tracks), 0  # "=" turns them off
+    page = session.chooser.page(query)
+    while len(page.rows):
         move = best_move(truth[page.rows], session.classes())
         if actions + move.actions > budget:
             break
+        actions, pages = actions + move.actions, pages + 1
+        session.retrain()
+        following = session.chooser.page(query, pages, page.rows)
         if move.name not in session.classes():
             session.create_class(move.name)
-        session.label(page.rows[move.chosen], move.name, page.rows[move.odd].tolist())
-        actions, pages = actions + move.actions, pages + 1
-        if verbose:
-            print(page.mode, page.proposal, move.name, move.chosen.sum(), move.odd.sum(), actions)
+        session.label(page.rows[move.chosen], move.name, page.rows[move.odd].tolist(), whole_tracks)
+        page = following if len(following.rows) else session.chooser.page(query, pages)
     session.retrain()
     sum(session.mass_label(0)[1])
     stored = pd.concat(labelled_part(session.run, part) for part in run.parts)
     right = stored["label"].to_numpy(object) == truth_by_id[stored["segment_id"]].to_numpy(object)
     print(truth_by_id.value_counts().to_string())
-    print(f"{len(truth):,} segments, {'with' if run.record.get('tracks') else 'no'} tracks")
+    print(f"{len(truth):,} segments, {'with' if tracked else 'no'} tracks")
     print(f"{actions:,} actions on {pages} pages, {actions / len(truth):.1%} of one per segment")
     print(f"{(stored['label_origin'] == 'person').sum():,} labelled on a page")
     print(f"{right.mean():.2%} correct")
@@ -119,17 +124,17 @@ def main():
     parser.add_argument("--simulate", type=int, metavar="FRAMES")
     parser.add_argument("--seed", type=int, default=100)
     parser.add_argument("--budget", type=int)
-    parser.add_argument("--verbose", action="store_true")
+    parser.add_argument("--whole-tracks", action="store_true", help="a label covers its track")
     options = parser.parse_args()
     if bool(options.archive) == bool(options.simulate):
         parser.error("Give an archive or --simulate.")
     with tempfile.TemporaryDirectory() as folder:
         archive = options.archive or Path(folder) / "mission"
         if options.simulate:
-            fls_gpu.simulate(archive, options.simulate, seed=options.seed, bins=448, beams=448)
-            fls_gpu.run(archive)
+            fls_gpu.simulate(archive, options.simulate, seed=options.seed)
+            fls_gpu.run(archive, overrides={"features.extra": True})
             fls_gpu.track(archive)
-        simulate_labeller(fls_gpu.open_run(archive), options.budget, folder, options.verbose)
+        simulate_labeller(fls_gpu.open_run(archive), options.budget, folder, options.whole_tracks)
 
 
 if __name__ == "__main__":

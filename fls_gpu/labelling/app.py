@@ -200,8 +200,9 @@ def create_app(session: Session) -> FastAPI:
 
     @app.get("/api/audit")
     def audit_state() -> Json | None:
-        found = audit(store)
-        return found and vars(found) | {"pending": len(found.pending), "interval": found.interval}
+        if (found := audit(store)) is None:
+            return None
+        return vars(found) | {"pending": len(found.pending), "interval": found.interval}
 
     @app.post("/api/frames")
     def frames_between(times: Annotated[tuple[str | None, str | None], Body(embed=True)]) -> Json:

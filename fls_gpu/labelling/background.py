@@ -9,10 +9,11 @@ from dataclasses import replace
 import numpy as np
 
 from fls_gpu.errors import ArchiveError, FlsError
-from fls_gpu.labelling.catalogue import IMPORTED, Rows
+from fls_gpu.labelling.catalogue import IMPORTED
 from fls_gpu.labelling.pages import Page, Query
 from fls_gpu.labelling.session import Session
 from fls_gpu.labelling.tiles import Thumbnails
+from fls_gpu.labelling.tracks import Rows
 from fls_gpu.progress import log
 from fls_gpu.store.runs import part_of
 
@@ -24,7 +25,6 @@ class Background:
 
     def __init__(self, session: Session) -> None:
         self.session, self.thumbnails = session, Thumbnails(session.chooser)
-        self.trained = 0  # the number of times that the model has been retrained
         self.mass: dict[str, int] | None = None  # the progress of a mass labelling
         self.error: str | None = None
         self._learned: tuple[int, ...] = ()
@@ -67,8 +67,9 @@ class Background:
             page = session.chooser.page(query, turn, skip)
         if not len(page.rows) and (session.catalogue.waiting or session.catalogue.stale):
             page = replace(page, incomplete=True)
+        images = self.thumbnails.of(page.rows)
         self._shown = query, turn + 1, np.concatenate([skip, page.rows])
-        return page, self.thumbnails.of(page.rows)
+        return page, images
 
     def mass_label(self, min_confidence: float) -> int:
         with self.session.lock:
@@ -109,6 +110,11 @@ class Background:
             if self._requests or first_page_due or not self._guarded(step):
                 self._stop.wait(PAUSE)
 
+    def _give_way(self) -> None:
+        """Briefly, so that learning goes on even if requests never stop."""
+        if self._requests:
+            time.sleep(0.002)
+
     def _load(self) -> bool:
         session, catalogue = self.session, self.session.catalogue
         if catalogue.stale:
@@ -131,8 +137,8 @@ class Background:
         state = self.session.edits, *(count.bit_length() for count in (*left, max(done, 0)))
         if state == self._learned:
             return False
-        self.session.retrain()
-        self._learned, self.trained = state, self.trained + 1
+        self.session.retrain(self._give_way)
+        self._learned = state
         return True
 
     def _prefetch(self) -> bool:
@@ -143,6 +149,8 @@ class Background:
         if self._next and all(a is b for a, b in zip(self._next[0], key, strict=True)):
             return False
         page = chooser.page(*shown)
+        if self._next and self._next[0][0] is shown:  # until it is drawn, the older one will do
+            self.thumbnails.of(page.rows)
         self._next = key, shown[0], shown[1], page
         self.thumbnails.of(page.rows)
         return True

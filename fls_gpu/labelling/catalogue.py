@@ -12,18 +12,17 @@ from fls_gpu import schema
 from fls_gpu.backend import choose_device
 from fls_gpu.classifiers.space import Arrays, fit_scaling, scale
 from fls_gpu.errors import ArchiveError
+from fls_gpu.labelling.tracks import Rows, Tracks
 from fls_gpu.spans import SpanLists, Spans
 from fls_gpu.store.labels import ORIGINS
 from fls_gpu.store.runs import PART_FRAMES, Run, part_of
-
-Rows = NDArray[np.intp]
 
 BASIC = [*schema.names(schema.PAPER_FEATURES), "score", "range", "bearing"]
 EXTRAS = schema.names(schema.EXTRA_FEATURES)
 PERSON, IMPORTED, PROPAGATED, UNLABELLED = range(len(ORIGINS) + 1)
 STEPS = 256  # of a stored feature, per standard deviation
 FIRST_ROWS, FIRST_PARTS = 30_000, 24  # the first page waits for one of these
-CACHED_PARTS = 48
+CACHED_PARTS = 20
 _COLUMNS = {"id": "i8", "range": "f4", "size": "f4", "track": "i4", "label": "i2", "origin": "i1"}
 
 
@@ -41,12 +40,12 @@ class Catalogue:
         self.stale: set[int] = set()  # parts whose labels have changed in the store
         self.undescribed: list[int] = []
         self.waiting: list[int] = np.random.default_rng(0).permutation(run.parts).tolist()
-        self.cells = lru_cache(CACHED_PARTS)(run.cells)
+        self._cells, self._reading = lru_cache(CACHED_PARTS)(run.cells), threading.Lock()
         self._arrays: Arrays = {name: np.zeros(0, kind) for name, kind in _COLUMNS.items()}
         self._arrays["described"] = np.zeros(0, bool)
         self._arrays["points"] = np.zeros((0, len(BASIC) + len(EXTRAS)), np.int16)
         self._scalings: dict[str, Arrays] = {}
-        self._tracks: tuple[Rows, Rows] | None = None  # rows by track, and where each track starts
+        self.tracks: Tracks | None = None  # once every part is loaded
         self._loading = threading.Lock()
         first: dict[int, pd.DataFrame] = {}
         for part in self.waiting:
@@ -68,7 +67,8 @@ class Catalogue:
 
     def points(self, rows: Rows | slice, described: bool) -> NDArray[np.float32]:
         """Standardised features `[row, feature]`, with the extra ones if `described`."""
-        return self["points"][rows, : None if described else len(BASIC)] * np.float32(1 / STEPS)
+        stored = self["points"][rows, : None if described else len(BASIC)]
+        return np.asarray(stored * np.float32(1 / STEPS))
 
     def code(self, name: str) -> int:
         with self.lock:
@@ -77,11 +77,12 @@ class Catalogue:
             return self.names.index(name)
 
     def frames(self, rows: Rows | slice | int) -> NDArray[np.int64]:
-        return self["id"][rows] // schema.IDS_PER_FRAME
+        return np.asarray(self["id"][rows] // schema.IDS_PER_FRAME)
 
     def spans(self, row: int) -> Spans:
         part = part_of(int(self.frames(row)))
-        return self.cells(part)[row - self.slices[part].start]
+        with self._reading:  # or every thread that draws would read the same part
+            return self._cells(part)[row - self.slices[part].start]
 
     def outlines(self, rows: Rows) -> SpanLists:
         """The cells of some rows. Sorted ones are read fastest."""
@@ -102,21 +103,6 @@ class Catalogue:
         if (rows < 0).any() or (self["id"].take(rows, mode="clip") != wanted).any():
             raise ArchiveError(f"The run {self.run.name} has no such segment. Reload the page.")
         return rows
-
-    def mates(self, rows: Rows, most: int | None = None) -> tuple[Rows, Rows]:
-        """Pairs of a place in `rows` and a row of its track: all, or `most` evenly spread.
-
-        A segment without a track is its own only mate, as all are until every part is loaded.
-        """
-        if self._tracks is None:
-            return np.arange(len(rows)), rows
-        (order, starts), track = self._tracks, self["track"][rows]
-        lengths = np.where(track < 0, 1, starts[track + 1] - starts[track])
-        taken = lengths.clip(0, most)
-        place = np.repeat(np.arange(len(rows)), taken)
-        step = np.arange(len(place)) - (np.cumsum(taken) - taken)[place]
-        at = starts[track[place]] + (2 * step + 1) * lengths[place] // (2 * taken[place])
-        return place, np.where(track[place] < 0, rows[place], order.take(at, mode="clip"))
 
     def load(self, part: int) -> slice:
         """A part's rows, read if need be. Their labels come with `match`."""
@@ -152,9 +138,12 @@ class Catalogue:
             if not len(labels) and not len(complete):
                 self["label"][own], self["origin"][own] = -1, UNLABELLED
                 return
-            from fls_gpu.store.matching import match_labels
+            frames, cells = self.frames(own), self.run.cells(part)
+            found = None if len(complete) else _identical(frames, cells, labels)
+            if found is None:
+                from fls_gpu.store.matching import match_labels
 
-            found = match_labels(self.frames(own), list(self.run.cells(part)), labels, complete)
+                found = match_labels(frames, list(cells), labels, complete)
             codes, names = pd.factorize(found["label"])
             self["label"][own] = np.array([*map(self.code, names), -1])[codes]
             origins = pd.Index(ORIGINS).get_indexer(pd.Index(found["label_origin"]))
@@ -197,9 +186,7 @@ class Catalogue:
             self.undescribed.append(part)
         self.count = own.stop
         if self.waiting == [part] and self.run.record.get("tracks"):
-            track = self["track"]
-            order = np.argsort(track, kind="stable")
-            self._tracks = order, np.searchsorted(track[order], np.arange(track.max() + 2))
+            self.tracks = Tracks.of(self["track"], self["id"], self["size"], self["range"])
         self.slices[part] = own
         self.stale.add(part)
         self.waiting.remove(part)
@@ -214,3 +201,18 @@ class Catalogue:
             new[: self.count] = old[: self.count]
             self._arrays[name] = new
         self.stale.update(self.slices)
+
+
+def _identical(frames: Rows, cells: SpanLists, labels: pd.DataFrame) -> pd.DataFrame | None:
+    """What `match_labels` gives if every label has a segment's very cells; None otherwise.
+
+    That is so for labels made on this run, and spares the first page the loading of a kernel.
+    """
+    near = np.flatnonzero(np.isin(frames, labels["frame"])).tolist()
+    places = {(frames[place], cells[place].tobytes()): place for place in near}
+    keys = zip(labels["frame"], labels["spans"], strict=True)
+    found = [places.get((frame, spans.tobytes())) for frame, spans in keys]
+    if None in found or (labels["kind"] != "cells").any():
+        return None
+    table = labels.set_axis(found).rename(columns={"origin": "label_origin"})
+    return table[["label", "label_origin"]].reindex(range(len(frames)))

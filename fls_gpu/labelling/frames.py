@@ -74,6 +74,7 @@ def frame_view(
         for segment, outline in zip(segments, outlines, strict=True):
             middle = outline.spans[len(outline.spans) // 2].tolist()
             segment["box"] = bounds(outline.spans, fan.to_pixels)
+            segment["mark"] = np.array(fan.to_pixels(*outline.spans[-1, ::2])).tolist()
             segment["beam"] = (middle[1] + middle[2]) // 2
     labels = session.store.read(number, number + 1)
     boxes = [

@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fls_gpu.classifiers.space import nearest, squared_distances
-from fls_gpu.labelling.catalogue import IMPORTED, PROPAGATED, UNLABELLED, Catalogue, Rows
-from fls_gpu.labelling.learner import Learner, Points
+from fls_gpu.labelling.catalogue import IMPORTED, PROPAGATED, UNLABELLED, Catalogue
+from fls_gpu.labelling.learner import Learner, Refusals
+from fls_gpu.labelling.network import Points
+from fls_gpu.labelling.tracks import Rows
 from fls_gpu.pipeline.propagate import audit
 from fls_gpu.store.labels import ORIGINS
 
@@ -20,10 +22,10 @@ Limits = tuple[float | None, float | None]
 
 PAGE, SHORT_PAGE = 100, 30
 # A page comes from SAMPLE of WINDOW consecutive rows, so that it needs the cells of few parts.
-WINDOW, SAMPLE = 200_000, 12_000
+WINDOW, SAMPLE = 150_000, 12_000
 SEEDS, LANDMARKS = 200, 1500
 EXPLORED = 600  # guided pages start from clusters until this many segments have trusted labels
-GUIDE: tuple[Mode, ...] = ("suggestions", "doubtful", "doubtful", "clusters", "doubtful", "rare")
+GUIDE: tuple[Mode, ...] = ("doubtful", "clusters", "doubtful", "rare", "doubtful", "suggestions")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Query:
     name: str | None = None
     like: int | None = None  # a segment_id, for `similar`
     origin: Literal["person", "imported", "propagated"] | None = None  # for `review`
+    track: bool = True  # one segment stands for its track
     range: Limits = (None, None)
     size: Limits = (None, None)
     frame: Limits = (None, None)
@@ -52,19 +55,20 @@ class Page:
 
 @dataclass(eq=False)
 class Chooser:
-    """`refused` holds, for each class code, the rows that a person said are not of that class."""
+    """Pages of one catalogue, by the latest model."""
 
     catalogue: Catalogue
     learner: Learner | None = None
-    refused: dict[int, set[int]] = field(default_factory=dict)
+    refused: Refusals = field(default_factory=dict)
 
     def guesses(self, rows: Rows) -> tuple[Rows, Points]:
         """Each row's likeliest class code and its probability; -1 and 0 if there is none."""
         learner = self.learner
         if learner is None or not len(rows):
             return np.full(len(rows), -1), np.zeros(len(rows), np.float32)
+        refusals = list(self.refused.items())  # first, so that `chances` has all their classes
         chances = learner.chances(self.catalogue, rows)
-        for code, refused in list(self.refused.items()):
+        for code, refused in refusals:
             chances[np.isin(rows, list(refused)), code] = 0
         total = chances.sum(1)
         return np.where(total > 0, chances.argmax(1), -1), chances.max(1) / total.clip(1e-30)
@@ -73,7 +77,8 @@ class Chooser:
         """The page for a query's `turn`, without the rows in `skip`."""
         if query.mode == "audit":
             return self._audit(skip)
-        allowed, mode = self.allowed(query, slice(self.catalogue.count)), query.mode
+        mode: Mode = query.mode
+        allowed = self.allowed(query, slice(self.catalogue.count))
         for part in list(self.catalogue.stale):  # their labels are not known yet
             allowed[self.catalogue.slices[part]] = False
         if skip is not None:
@@ -89,7 +94,7 @@ class Chooser:
         if not len(rows):
             return Page(mode)
         if mode in ("clusters", "rare"):
-            return self._proposing(Page(mode, self._around_seed(rows, mode == "rare")))
+            return self._proposing(Page(mode, self._around_seed(rows, mode == "rare", skip)))
         if mode == "review":
             labels = self.catalogue["label"][rows]
             agreement = np.where(codes == labels, confidence, -confidence)
@@ -118,9 +123,9 @@ class Chooser:
 
     def _passing(self, query: Query, rows: Rows) -> tuple[Rows, Rows, Points]:
         """The rows, one for each track, that pass the filters on guesses, with those guesses."""
-        track = self.catalogue["track"][rows]
-        first = np.unique(np.where(track < 0, -1 - rows, track), return_index=True)[1]
-        rows = rows[np.sort(first)]
+        if (tracks := self.catalogue.tracks) and query.track:
+            keys = np.where(tracks.track[rows] < 0, -1 - rows, tracks.track[rows])
+            rows = rows[np.sort(np.unique(keys, return_index=True)[1])]
         codes, confidence = self.guesses(rows)
         kept = np.ones(len(rows), bool) & _within(confidence, query.confidence)
         if query.name is not None and query.mode != "review":
@@ -150,19 +155,21 @@ class Chooser:
                 worth = float((confidence[own] ** 4).sum())
                 worth /= np.log(10 + np.count_nonzero(self.catalogue["label"] == code))
             else:
-                own = own[-SHORT_PAGE:]
+                own = own[-PAGE:]
                 worth = float((1 - confidence[own]).sum())
             pages.append((worth, Page(mode, rows[own], self.catalogue.names[code])))
         return max(pages, key=lambda page: page[0])[1]
 
-    def _around_seed(self, rows: Rows, rare: bool) -> Rows:
-        """A dense group far from what has labels or, if `rare`, the farthest segment's kin."""
+    def _around_seed(self, rows: Rows, rare: bool, skip: Rows | None) -> Rows:
+        """A dense group far from what is labelled or skipped or, if `rare`, the farthest segment's kin."""
         catalogue = self.catalogue
         described = bool(catalogue["described"][rows].all())
         points, size = catalogue.points(rows, described), SHORT_PAGE if rare else PAGE
         known = np.flatnonzero(catalogue["origin"] <= IMPORTED)
+        known = known[:: 1 + len(known) // LANDMARKS]
+        known = known if skip is None else np.concatenate([known, skip[-LANDMARKS:]])
         known = known[catalogue["described"][known] | (not described)]
-        landmarks = catalogue.points(known[:: 1 + len(known) // LANDMARKS], described)
+        landmarks = catalogue.points(known, described)
         seeds = points[:: 1 + len(points) // (SEEDS * (10 if rare else 1))]
         if len(landmarks):
             novelty = nearest(landmarks, seeds.T)[1]

@@ -41,7 +41,10 @@ def beam_profile(run: Run, number: int, beam: int) -> dict[str, Any]:
         trace, mean[first:stop] = trace / PER_SIGMA, 0
         height = round(settings.seed_sigma * PER_SIGMA) / PER_SIGMA
     else:
-        height, window = float(settings.peak_height), deque[float](maxlen=settings.window)
+        height, window = (
+            float(settings.peak_height),
+            deque[float](maxlen=settings.window_for(frames.samples.shape[1])),
+        )
         in_peak = {bin_ for start, end, _ in peaks for bin_ in range(start, end)}
         for bin_ in range(first, stop):
             mean[bin_] = sum(window) / len(window) if window else np.nan
@@ -53,8 +56,8 @@ def beam_profile(run: Run, number: int, beam: int) -> dict[str, Any]:
         "unit": geometry.unit,
         "samples": samples,
         "trace": trace.tolist(),
-        "mean": np.where(np.isnan(mean), None, mean).tolist(),  # type: ignore[call-overload]
-        "threshold": np.where(np.isnan(mean), None, mean + height).tolist(),  # type: ignore[call-overload]
+        "mean": [None if np.isnan(level) else level for level in mean.tolist()],
+        "threshold": [None if np.isnan(level) else level + height for level in mean.tolist()],
         "grow": round(settings.grow_sigma * PER_SIGMA) / PER_SIGMA if automatic else None,
         "peaks": peaks,
     }

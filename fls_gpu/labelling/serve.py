@@ -18,11 +18,12 @@ def label(archive: Location | Archive, port: int | None = None, *, run: str | No
     """Print the app's address and serve it until interrupted. Port 0 is any free one."""
     import uvicorn
 
+    from fls_gpu.classifiers.blas import one_blas_thread
     from fls_gpu.labelling.app import create_app
     from fls_gpu.labelling.session import Session
 
     opened = open_run(archive, run)
-    with _listen(port) as listener, suppress(KeyboardInterrupt):
+    with _listen(port) as listener, one_blas_thread(), suppress(KeyboardInterrupt):
         app = create_app(Session(opened))
         url = f"http://{HOST}:{listener.getsockname()[1]}/"
         print(f"Labelling {opened.archive.name} at {url} (Ctrl+C stops)", flush=True)

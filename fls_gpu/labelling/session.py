@@ -1,15 +1,16 @@
 """What a person can do to a run's labels, apart from any user interface."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fls_gpu.errors import ArchiveError, ModelError
-from fls_gpu.labelling.catalogue import PERSON, PROPAGATED, UNLABELLED, Catalogue, Rows
+from fls_gpu.labelling.catalogue import PERSON, PROPAGATED, UNLABELLED, Catalogue
 from fls_gpu.labelling.learner import Learner
 from fls_gpu.labelling.pages import SAMPLE, Chooser
+from fls_gpu.labelling.tracks import Rows
 from fls_gpu.pipeline.propagate import check_confidence, confident_labels
 from fls_gpu.schema import BACKGROUND, UNKNOWN
 from fls_gpu.spans import Spans
@@ -52,8 +53,8 @@ class Session:
         self.catch_up(None)
         self.retrain()
 
-    def retrain(self) -> None:
-        naming, learner = self._naming, Learner.fit(self.catalogue)
+    def retrain(self, pause: Callable[[], None] = lambda: None) -> None:
+        naming, learner = self._naming, Learner.fit(self.catalogue, self.chooser.refused, pause)
         with self.lock:
             if naming == self._naming:
                 self.chooser.learner = learner
@@ -80,7 +81,8 @@ class Session:
             catalogue.load_all()
         with self.lock:
             self._check(name)
-            code, mates = catalogue.code(name), catalogue.mates(rows)[1] if track else rows
+            code = catalogue.code(name)
+            mates = catalogue.tracks.mates(rows) if track and catalogue.tracks else rows
             mates = np.setdiff1d(mates, [*rows, *odd, *self.chooser.refused.get(code, ())])
             self.catch_up(0, catalogue.frames(mates).tolist())
             mates = mates[catalogue["origin"][mates] >= PROPAGATED]
@@ -217,7 +219,7 @@ class Session:
         self.catalogue.stale.update(self.catalogue.slices)
         self.edits += 1
         learner, classes = self.chooser.learner, self.classes()
-        codes = next(iter(learner.networks.values())).classes if learner else ()
+        codes = learner.classes if learner else ()
         if learner is None or any(self.catalogue.names[code] not in classes for code in codes):
             self.chooser.learner = None
             self._naming += 1

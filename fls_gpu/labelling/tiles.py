@@ -8,13 +8,13 @@ from typing import Any
 
 from PIL import Image
 
-from fls_gpu.labelling.catalogue import Rows
 from fls_gpu.labelling.pages import PAGE, Chooser
+from fls_gpu.labelling.tracks import Rows
 from fls_gpu.render import thumbnail
 from fls_gpu.store.labels import ORIGINS
 
 SIZE = 96
-THREADS = 4
+THREADS = 3
 
 
 def data_url(picture: Image.Image) -> str:
@@ -44,13 +44,16 @@ class Thumbnails:
 
     def __init__(self, chooser: Chooser) -> None:
         self._catalogue = chooser.catalogue
-        self._pool = ThreadPoolExecutor(THREADS)
-        self._one = lru_cache(10 * PAGE)(self._draw)
+        pool = ThreadPoolExecutor(THREADS)
+        self._start = lru_cache(10 * PAGE)(lambda row: pool.submit(self._draw, row))
 
     def of(self, rows: Rows) -> list[str]:
-        order = sorted(rows.tolist())  # rows of one part together
-        drawn = dict(zip(order, self._pool.map(self._one, order), strict=True))
-        return [drawn[row] for row in rows.tolist()]
+        started = {row: self._start(row) for row in sorted(rows.tolist())}  # part by part
+        try:
+            return [started[row].result() for row in rows.tolist()]
+        except Exception:
+            self._start.cache_clear()  # a remote read may work next time
+            raise
 
     def _draw(self, row: int) -> str:
         catalogue = self._catalogue

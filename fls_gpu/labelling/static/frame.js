@@ -41,7 +41,8 @@ function draw() {
   fan.setAttribute("viewBox", (zoom ?? [0, 0, view.width, view.height]).join(" "));
   const mark = (own, words) => {
     const fill = colourOf(own.label ?? own.guess);
-    return shape("text", { x: own.box[2] + 3, y: own.box[1], fill }, MARKS[own.origin ?? "guess"] + words);
+    const [x, y] = own.mark ?? [own.box[2], own.box[1]];
+    return shape("text", { x: x + 2, y: y - 3, fill }, MARKS[own.origin ?? "guess"] + words);
   };
   $("#marks").replaceChildren(
     ...view.segments.filter((own) => own.label ?? own.guess).map((own) => mark(own, "")),

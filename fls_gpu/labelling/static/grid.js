@@ -23,10 +23,11 @@ const ids = (state) => page.tiles.filter((tile) => tile.state === state).map((ti
 
 async function load() {
   $("#grid").ariaBusy = true;
+  $("#whole-track input").checked = memory.get("track", true);
   try {
     // Until the next page is here, no key may label the last one again.
     page = { tiles: [] };
-    page = await api("page", { query, turn, skip: skip.slice(-5000) });
+    page = await api("page", { query: { ...query, track: $("#whole-track input").checked }, turn, skip: skip.slice(-5000) });
     for (const tile of page.tiles) tile.state = "in";
     cursor = 0;
     picking = false;
@@ -164,6 +165,7 @@ export const gridView = {
     filters.onchange = () => command(readFilters);
     filters.onreset = () => setTimeout(filters.onchange);
     filters.onsubmit = (event) => event.preventDefault();
+    $("#whole-track input").onchange = (event) => memory.set("track", event.target.checked);
     window.onresize = fit;
     const allLabelled = shared.state.classes.reduce((sum, c) => sum + c.person + c.imported + c.propagated, 0) === shared.state.segments;
     await show({ mode: memory.get("mode", allLabelled ? "review" : "guided") });
@@ -179,7 +181,7 @@ export const gridView = {
   async apply(name) {
     const [chosen, odd] = [ids("in"), name === null ? [] : ids("odd")];
     if (!chosen.length && !odd.length) return;
-    const body = { name, ids: chosen, odd, track: $("#whole-track input").checked };
+    const body = { name, ids: chosen, odd, track: $("#whole-track input").checked && query.mode !== "audit" };
     const { actions } = await save("label", body, name === null ? `${chosen.length} unlabelled` : `${chosen.length} × ${name}`);
     earlier.set(actions[0], { page, query, skip });
     if (earlier.size > 30) earlier.delete(earlier.keys().next().value);
