@@ -1,0 +1,158 @@
+"""Trains a network on labelled frames, and judges it on those held out."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fls_gpu.classifiers.candidates import checked
+from fls_gpu.cnn.labelled import Labelled
+from fls_gpu.cnn.network import Network, require
+from fls_gpu.cnn.recipe import Recipe, make_recipe
+from fls_gpu.errors import ModelError
+from fls_gpu.progress import log
+from fls_gpu.schema import BACKGROUND
+from fls_gpu.tables import replacing
+
+if TYPE_CHECKING:
+    from fls_gpu.cnn.loop import Course, History
+
+OBJECT = "object"  # the patch network's only class
+WATCHED = 64  # held-out frames behind each point of the curves
+JUDGED = 1000  # and behind the final figures
+
+
+class NotLearned(ModelError):
+    """Training ended in a useless network, which is here to be studied and not to be saved."""
+
+    def __init__(self, message: str, network: Network | None = None) -> None:
+        super().__init__(message)
+        self.network = network
+
+
+def fit_network(
+    data: Labelled,
+    method: str,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    checkpoint: Path | None = None,
+    curves: Path | None = None,
+    **options: Any,
+) -> Network:
+    """Train a network. `options` are `recipe`, which names a preset, and those of `Recipe`.
+
+    Training goes on from `checkpoint` if that is of the same training; delete it once the model
+    is saved. `curves` is a PNG picture, drawn anew as training goes.
+    """
+    recipe, seed = make_recipe(method, options), checked("seed", seed)
+    require()
+    import torch
+
+    from fls_gpu.cnn import crops, engine, layers, loop
+
+    device, groups = engine.torch_device(device), data.groups()
+    dtypes, units = {g.setting.dtype for g in groups}, {g.geometry.unit for g in groups}
+    if len(dtypes) > 1 or (method == "segment-cnn" and len(units) > 1):
+        kinds = " and ".join(sorted(dtypes if len(dtypes) > 1 else units))
+        raise ModelError(f"The labelled frames mix {kinds}. Train on one kind at a time.")
+    train, held, held_out = data.split(recipe.holdout)
+    counts = data.objects["label"][data.objects["item"].isin(train)].value_counts().sort_index()
+    classes = tuple(name for name in counts.index if name != BACKGROUND or method == "segment-cnn")
+    if not {*classes} - {BACKGROUND}:
+        raise ModelError("No object is left to train on. Label more scenes, or set holdout=0.")
+    if method == "patch-cnn":
+        classes = (OBJECT,)
+    if method == "segment-cnn" and recipe.extent is None:
+        recipe = recipe.model_copy(update={"extent": crops.fitting_extent(data, train)})
+    log.info("Training a %s on %d frames. Held out: %s.", method, len(train), held_out)
+    read = data.reader(recipe.neighbours)
+    course = _course(method, data, read, recipe, classes, train)
+    level = max(float(np.mean([read(item).mean() for item in _some(train, WATCHED).tolist()])), 1)
+    key = hashlib.sha256(repr((method, recipe, seed, data.digest, train.tolist())).encode())
+
+    def draw(history: "History") -> None:
+        if curves:
+            draw_curves(history, f"{method}; held out: {held_out}", curves)
+
+    with torch.random.fork_rng([0] if device == "cuda" else []):
+        torch.manual_seed(seed)
+        untrained = layers.build(method, recipe, len(classes), level)
+        state = loop.begin(key.hexdigest(), untrained, recipe, device)
+        if checkpoint and checkpoint.exists():
+            state.resume(checkpoint)
+        how: dict[str, Any] = {"level": level, "seed": seed, "device": device, "on_point": draw}
+        watched = _some(held, WATCHED)
+        finite = loop.learn(state, course, recipe, watched, checkpoint=checkpoint, **how)
+    ask, held = engine.asking(state.mean, device), _some(held, JUDGED)
+    figures, fault = course.figures(ask, held)
+    if not finite:
+        fault = f"diverged at step {state.step + 1}"
+    if isinstance(course, crops.Crops) and recipe.holdout and not fault:
+        state.mean.get_buffer("temperature").fill_(course.temperature(ask, held))
+    training = {"seed": seed, "rows": counts.to_dict(), "held_out": held_out}
+    training |= {"figures": figures, "history": state.history}
+    unit = units.pop() if len(units) == 1 else None
+    weights = engine.to_bytes(state.mean.state_dict())
+    network = Network(method, classes, unit, recipe, {"dtypes": [*dtypes]}, training, weights)
+    if fault:
+        if checkpoint:
+            checkpoint.unlink(missing_ok=True)
+        raise NotLearned(
+            f"The {method} learned nothing: it {fault}. No model was saved. Use the default "
+            "recipe, more steps, a lower rate or more labels.",
+            network,
+        )
+    return network
+
+
+def score_network(network: Network, data: Labelled, device: str = "auto") -> dict[str, float]:
+    """The figures that training gives for held-out frames, on all of `data`."""
+    for group in data.groups():
+        network.check(group.geometry.unit)
+    from fls_gpu.cnn.engine import applied
+
+    everything, read = np.arange(len(data.frames)), data.reader(network.recipe.neighbours)
+    course = _course(network.method, data, read, network.recipe, network.classes, everything[:0])
+    with applied(network, device) as ask:
+        return course.figures(ask, everything)[0]
+
+
+def _course(
+    method: str,
+    data: Labelled,
+    read: Callable[[int], Any],
+    recipe: Recipe,
+    classes: tuple[str, ...],
+    train: Any,
+) -> "Course":
+    from fls_gpu.cnn import centres, crops, patches
+
+    if method == "patch-cnn":
+        return patches.Patches(data, read, recipe, train)
+    if method == "detector":
+        return centres.Centres(data, read, recipe, classes, train)
+    return crops.Crops(data, read, recipe, classes, train)
+
+
+def _some(items: Any, most: int) -> Any:
+    return items[:: -(-len(items) // most)]
+
+
+def draw_curves(history: "History", title: str, path: Path) -> None:
+    """The training loss beside the held-out figures, by step."""
+    from matplotlib.figure import Figure
+
+    figure = Figure((9, 3.6), dpi=120, layout="constrained")
+    loss, scores = figure.subplots(1, 2)
+    for name in [name for name in history[0] if name != "step"]:
+        points = [point["step"] for point in history], [point[name] for point in history]
+        (loss if name == "loss" else scores).plot(*points, ".-", label=name.replace("_", " "))
+    loss.set(xlabel="step", ylabel="training loss")
+    scores.set(xlabel="step", ylabel="held out", ylim=(0, 1.02))
+    scores.legend()
+    figure.suptitle(title, fontsize=10)
+    with replacing(path) as partial:
+        figure.savefig(partial, format="png")
