@@ -7,6 +7,7 @@ import argparse
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,13 @@ CLASSES = (
     *("Bottle", "Can", "Chain", "Drink-carton", "Hook", "Propeller", "Shampoo-bottle"),
     *("Standing-bottle", "Tire", "Valve", "Wall"),
 )
-FEATURES = {"the paper's ten": schema.names(schema.PAPER_FEATURES), "all": list(schema.TRAINABLE)}
+TRIALS: dict[str, dict[str, Any]] = {
+    "ten": {"features": schema.names(schema.PAPER_FEATURES)},
+    "all": {},
+    "all, balanced": {"balance": True},
+    "all, no background": {},
+    **{f"all, seed {seed}": {"seed": seed} for seed in (1, 2, 3, 4)},
+}
 
 
 def read_labels(run: Run, folder: Path, scratch: Path) -> pd.DataFrame:
@@ -80,36 +87,46 @@ def load(data: Path, split: str, scratch: Path) -> dict[str, pd.DataFrame]:
     return {kind: table.assign(scene=scene[table["frame"]]) for kind, table in tables.items()}
 
 
-def examples(table: pd.DataFrame, classes: str) -> Examples:
-    return Examples(table.assign(label=table[classes]), "px")
-
-
 def figures(scores: Scores) -> dict[str, float]:
-    """In percent. The last two leave out the rows that are easiest to get right."""
+    """In percent. The last two are the accuracy on objects alone, and on those but walls."""
     rows, found = scores.rows, scores.to_dict()
     right = 100 * (rows["class"] == rows["label"])
     return {
         "rows": found["rows"],
         "accuracy": 100 * found["accuracy"],
         "macro-F1": 100 * found["macro_f1"],
-        "no background": right[rows["label"] != schema.BACKGROUND].mean(),
-        "nor walls": right[~rows["label"].isin([schema.BACKGROUND, "Wall"])].mean(),
+        "objects": right[rows["label"] != schema.BACKGROUND].mean(),
+        "not walls": right[~rows["label"].isin([schema.BACKGROUND, "Wall"])].mean(),
     }
 
 
-def report(train: pd.DataFrame, test: pd.DataFrame | None) -> None:
-    """Scores on `test` or, without it, on held-out scenes of `train`."""
-    rows = []
-    for classes in ("masks", "boxes"):
-        for name, features in FEATURES.items():
-            if test is None:
-                scores = cross_validate(examples(train, classes), split="scene", features=features)
-            else:
-                model = fit(examples(train, classes), features=features)
-                scores = score(model, examples(test, classes))
-            rows.append({"classes from": classes, "features": name, **figures(scores)})
-    print(pd.DataFrame(rows).to_string(index=False, float_format="%.1f"), end="\n\n")
-    print(f"The last row in full:\n{scores.to_text()}\n", flush=True)
+def scored(train: pd.DataFrame, test: pd.DataFrame | None, classes: str, trial: str) -> Scores:
+    """`auto` on `test` or, without it, on held-out scenes of `train`."""
+
+    def examples(table: pd.DataFrame) -> Examples:
+        if trial == "all, no background":
+            table = table[table[classes] != schema.BACKGROUND]
+        return Examples(table.assign(label=table[classes]), "px")
+
+    if test is None:
+        return cross_validate(examples(train), split="scene", **TRIALS[trial])
+    return score(fit(examples(train), **TRIALS[trial]), examples(test))
+
+
+def report(kind: str, train: pd.DataFrame, test: pd.DataFrame | None) -> None:
+    print(f"{kind.capitalize()} segments of {'train/, by scene' if test is None else 'test/'}")
+    names = ["ten", "all"]
+    if kind == "found":
+        names += ["all, balanced", "all, no background"]
+    elif test is not None:
+        names += [name for name in TRIALS if "seed" in name]
+    trials = [("masks", name) for name in names]
+    if test is not None:
+        trials += [("boxes", "ten"), ("boxes", "all")]
+    found = {trial: scored(train, test, *trial) for trial in trials}
+    table = pd.DataFrame(map(figures, found.values()), pd.MultiIndex.from_tuples(found))
+    print(table.rename_axis(["classes from", "features"]).to_string(float_format="%.1f"))
+    print(f"\nMasks, all features:\n{found['masks', 'all'].to_text()}\n", flush=True)
 
 
 def main() -> None:
@@ -126,8 +143,7 @@ def main() -> None:
         train = load(data, "train", Path(scratch))
         test = {} if options.validate else load(data, "test", Path(scratch))
     for kind in [options.only] if options.only else train:
-        print(f"{kind.capitalize()} segments of {'test/' if test else 'train/, by scene'}")
-        report(train[kind], test.get(kind))
+        report(kind, train[kind], test.get(kind))
 
 
 if __name__ == "__main__":

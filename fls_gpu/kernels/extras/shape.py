@@ -83,7 +83,7 @@ def moments(
         mean, gain = given[MEAN], 1 / given[DEVIATION]
         for i in range(bounds[s], bounds[s + 1]):
             _reach(edges, spans[i], directions, given, sums)
-            b = np.int64(spans[i, 0])
+            b = int(spans[i, 0])
             range_ = given[START] + (b + 0.5) * given[STEP]
             for j in range(spans[i, 1], spans[i, 2]):
                 u, v, area = cell_centre(edges, b, j, given)
@@ -141,7 +141,7 @@ def layout(
         lean = sums[MOMENTS + 6] / whole * per_u * per_v
         upright = 1 / (1 - lean * lean)
         for i in range(bounds[s], bounds[s + 1]):
-            b = np.int64(spans[i, 0])
+            b = int(spans[i, 0])
             for j in range(spans[i, 1], spans[i, 2]):
                 u, v, area = cell_centre(edges, b, j, given)
                 u, v, z = u * per_u, v * per_v, (np.float64(images[f, b, j]) - mean) * gain
