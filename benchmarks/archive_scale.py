@@ -79,9 +79,8 @@ def size(folder):
     run(build(folder, SHARD))  # compiles
     for frames in (11_800, 118_000):
         seconds, peak, _ = run(build(folder, frames))
-        print(
-            f"{frames:,} frames: {seconds:.1f} s, {seconds / frames * 1e3:.3f} ms a frame, {peak / 1e6:.0f} MB"
-        )
+        each = seconds / frames * 1e3
+        print(f"{frames:,} frames: {seconds:.1f} s, {each:.3f} ms a frame, {peak / 1e6:.0f} MB")
 
 
 def workers(folder):
@@ -158,7 +157,7 @@ def opencv(folder):
         )
     decoding = time.perf_counter() - began
     print(
-        f"11,800 frames: fls run {ours:.1f} s, zarr and OpenCV {theirs:.1f} s: {theirs / ours:.1f}x. "
+        f"11,800 frames: ours {ours:.1f} s, zarr and OpenCV {theirs:.1f} s: {theirs / ours:.1f}x. "
         f"Reading and decoding alone take {decoding / ours:.0%} of ours"
     )
 

@@ -10,7 +10,7 @@ WINDOW, HEIGHT, MIN_SIZE = 100, 132, 20
 
 
 def opencv(frame, offsets=None):
-    """A row for each segment of one 8-bit frame. `offsets` is an int16 insonification correction."""
+    """A row for each segment of one 8-bit frame. `offsets` is an int16 correction."""
     import cv2
 
     if offsets is not None:

@@ -81,9 +81,7 @@ def main():
         seconds = race(contestants, *((30,) if device == "cpu" else (3, time.perf_counter)))
         for name, own_seconds in seconds.items():
             each, ratio = own_seconds / len(frames), seconds["baseline"] / own_seconds
-            print(
-                f"{case:15} {name:9} {each * 1e3:7.3f} ms a frame {1 / each:9,.0f} frames/s {ratio:5.1f}x"
-            )
+            print(f"{case:15} {name:9} {each * 1e3:.3f} ms, {1 / each:,.0f} frames/s, {ratio:.1f}x")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from fls_gpu.kernels import features, noise
 from fls_gpu.kernels.enhance import blank
 from fls_gpu.kernels.fill import MAP_KINDS
 from fls_gpu.kernels.jit import Array
-from fls_gpu.kernels.peaks import scan_level, scan_window
+from fls_gpu.kernels.peaks import CURSOR_FIELDS, scan_level, scan_window
 from fls_gpu.kernels.regions import grow
 from fls_gpu.kernels.smooth import box_mean, extend
 
@@ -125,6 +125,7 @@ def find_peaks(work: Workspace, batch: Batch, image: Array, settings: Segment) -
             ),
             work.buffer("kept", image.dtype, bins + 1, beams),
             work.buffer("state", np.int32, 2, beams),
+            work.buffer("cursors", np.int32, beams, CURSOR_FIELDS),
             work.buffer("events", np.uint8, beams + 64),
             *(peaks, counts),
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import NDArray
@@ -16,6 +17,9 @@ from fls_gpu.progress import log
 Array = NDArray[Any]
 Stage = Callable[..., None]
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Numba tests a signed index for being negative, which in a hot loop costs as much as the access.
+index: Callable[[Any], Any] = np.uint64
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

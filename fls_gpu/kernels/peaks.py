@@ -7,34 +7,54 @@ of n bins has at most (n + 1) // 2 peaks, and there is room for all of them.
 import numpy as np
 
 from fls_gpu.kernels.bits import NONE, ONE, at_least, first_bits, lowest
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, index, shared
 
 START, STOP, SEED, LEVEL = range(4)  # the fields of a peak; all but LEVEL are bins
+# A beam's cursor: its samples in peaks so far; the peaks that the window has left behind, and
+# their samples; and the sum of `kept` from the bin SINCE to the bin UNTIL.
+SKIPPED, PASSED, PASSED_SAMPLES, SUM, SINCE, UNTIL = range(6)
+CURSOR_FIELDS = 6
 
 
 @shared
-def _close(image: Array, j: int, stop: int, peaks: Array, counts: Array) -> None:
-    """End the beam's open peak, noting its first brightest cell and its lowest intensity."""
-    peak = peaks[counts[j], j]
+def _close(image: Array, j: int, stop: int, peaks: Array, counts: Array) -> int:
+    """End the beam's open peak with its seed and level, and return its length."""
+    peak, beam = peaks[index(counts[j]), index(j)], image[:, index(j)]
+    start = int(np.int64(peak[START]))
     seed, brightest, level = 0, -1, 1 << 16
-    for b in range(np.int64(peak[START]), stop):
-        sample = int(np.int64(image[b, j]))
+    for b in range(start, stop):
+        sample = int(np.int64(beam[index(b)]))
         seed = b if sample > brightest else seed
         brightest, level = max(brightest, sample), min(level, sample)
     peak[STOP], peak[SEED], peak[LEVEL] = stop, seed, level
-    counts[j] += 1
+    counts[index(j)] += 1
+    return stop - start
 
 
 @shared
-def _oldest_bin(b: int, j: int, window: int, peaks: Array, counts: Array) -> int:
-    """Where the window that ends before bin `b` begins, once it has stepped over the peaks."""
-    oldest = b - window
-    for k in range(counts[j] - 1, -1, -1):
-        start, stop = int(np.int64(peaks[k, j, START])), int(np.int64(peaks[k, j, STOP]))
-        if stop <= oldest:
-            break
-        oldest -= stop - start
-    return oldest
+def _oldest_bin(b: int, window: int, peaks: Array, count: int, cursor: Array) -> int:
+    """Where the window that ends before bin `b` begins, given the beam's peaks."""
+    k, passed = int(cursor[PASSED]), int(cursor[PASSED_SAMPLES])
+    rank = b - int(cursor[SKIPPED]) - window
+    while k < count and np.int64(peaks[index(k), START]) <= rank + passed:
+        passed += int(np.int64(peaks[index(k), STOP]) - np.int64(peaks[index(k), START]))
+        k += 1
+    cursor[PASSED], cursor[PASSED_SAMPLES] = k, passed
+    return rank + passed
+
+
+@shared
+def _sum(kept: Array, since: int, until: int, cursor: Array) -> int:
+    """The sum of `kept[since:until]`, by moving the last one on if the two overlap."""
+    if since >= cursor[UNTIL]:
+        cursor[SUM], cursor[SINCE], cursor[UNTIL] = 0, since, since
+    total = int(np.int64(cursor[SUM]))
+    for b in range(cursor[SINCE], since):
+        total -= int(np.int64(kept[index(b)]))
+    for b in range(cursor[UNTIL], until):
+        total += int(np.int64(kept[index(b)]))
+    cursor[SUM], cursor[SINCE], cursor[UNTIL] = total, since, until
+    return total
 
 
 @shared
@@ -49,6 +69,7 @@ def scan_window(
     height: int,
     kept: Array,
     state: Array,
+    cursors: Array,
     events: Array,
     all_peaks: Array,
     all_counts: Array,
@@ -65,6 +86,8 @@ def scan_window(
     total, limit, event = state[f, 0, lo:hi], state[f, 1, lo:hi], events[f, lo:]
     for j in range(hi - lo):
         total[j] = limit[j] = counts[lo + j] = kept[f, bins, lo + j] = 0
+        for field in range(CURSOR_FIELDS):
+            cursors[f, lo + j, field] = 0
     for b in range(start_bin, bins):
         row, new = image[b, lo:hi], kept[f, b, lo:hi]
         old = kept[f, b - window if b - window >= start_bin else bins, lo:hi]
@@ -84,17 +107,18 @@ def scan_window(
                 j = base + lowest(pending)
                 pending &= pending - ONE
                 beam = lo + j
+                cursor = cursors[f, index(beam)]
                 if limit[j] > 0:
-                    _close(image, beam, b, peaks, counts)
+                    cursor[SKIPPED] += _close(image, beam, b, peaks, counts)
                     limit[j] = 0
                     continue
-                first = max(start_bin, int(valid[f, 0, beam]))
-                oldest = _oldest_bin(b, beam, window, peaks, counts)
+                first = max(start_bin, int(valid[f, 0, index(beam)]))
+                oldest = _oldest_bin(b, window, peaks[:, index(beam)], counts[beam], cursor)
                 n = window - max(first - oldest, 0)
                 bright = np.int64(row[j])
                 whole = np.int64(total[j]) - bright + np.int64(old[j])
-                for older in range(max(oldest, first), b - window):
-                    whole += np.int64(kept[f, older, beam])
+                if max(oldest, first) < b - window:
+                    whole += _sum(kept[f, :, index(beam)], max(oldest, first), b - window, cursor)
                 if n > 0 and (bright - height) * n > whole:
                     limit[j] = height + np.uint32(whole) // np.uint32(n) + 1
                     peaks[counts[beam], beam, START] = b

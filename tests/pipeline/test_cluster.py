@@ -112,7 +112,7 @@ def test_a_worker_that_cannot_see_the_archive_is_named(tmp_path, client):
 def test_a_worker_without_a_gpu_is_named_only_if_one_is_demanded(tmp_path, client):
     if fls_gpu.backend.cuda_fault() is None:
         pytest.skip("this machine has a GPU")
-    with pytest.raises(FlsError, match="Worker tcp:.*CuPy"):
+    with pytest.raises(FlsError, match=r"Worker tcp:.*CuPy"):
         run(ingested(tmp_path, recording(2)), scheduler=client, device="cuda")
 
 
