@@ -1,7 +1,7 @@
 """Commands that follow objects and put them on the map."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -67,6 +67,7 @@ def nav(
     ] = None,
 ) -> None:
     """Add a navigation log to an archive, or change the sonar's mounting."""
-    done = fls_gpu.nav(**locals() | {"day": day and day.date()})
+    options: dict[str, Any] = locals() | {"day": day and day.date()}
+    done = fls_gpu.nav(**options)
     print(f"{done.placed:,} of {done.frames:,} frames have a position.")
     print(", ".join(f"{name} {value:g}" for name, value in vars(done.mounting).items()))

@@ -85,7 +85,8 @@ def _write_mot(run: Run, tracks: pd.DataFrame, path: Path) -> int:
 
 def _pixels(run: Run, part: int, rows: pd.DataFrame) -> Any:
     """Left, top, right and bottom in the source images, or in beams and bins without any."""
-    edges = rows[["beam_min", "bin_min", "beam_max", "bin_max"]].to_numpy(np.float64) + (0, 0, 1, 1)
+    edges = rows[["beam_min", "bin_min", "beam_max", "bin_max"]].to_numpy(np.float64, copy=True)
+    edges[:, 2:] += 1
     frames = run.archive.index(part, run.stop(part))
     for _, alike in frames.groupby(index.PIXEL_COLUMNS):
         if mapping := run.archive.pixel_map(alike.iloc[0]):

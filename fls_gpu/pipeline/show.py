@@ -51,7 +51,8 @@ def show(
         kind = Image.registered_extensions().get(path.suffix.lower())
         if kind not in ("PNG", "JPEG", "TIFF", "WEBP"):
             raise SettingsError(
-                f"Cannot write a picture as {output}. Name it .png or .jpg; for a clip, give --frames A:B."
+                f"Cannot write a picture as {output}. Name it .png or .jpg; for a clip, give "
+                "--frames A:B."
             )
         with replacing(path) as partial:
             picture.save(partial, kind)

@@ -79,13 +79,15 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
         segments = pd.DataFrame(dict(columns), copy=False)
         del parts, columns
         settings = run.config.segment
-        level = settings.grow_sigma if settings.peak_height == "auto" else 0
+        # A network's scores are on another scale, to which the settings' floors do not apply.
+        floor = settings.min_score * bool(segments["score"].min() >= np.float32(settings.min_score))
+        level = settings.grow_sigma if floor and settings.peak_height == "auto" else 0
         numbers, frames = link(
             segments,
             frames,
             fixed=fixed,
             min_frames=min_frames,
-            min_score=settings.min_score,
+            min_score=floor,
             min_level=level,
         )
         tracks, paths = summarise(segments, numbers, frames, poses.projection if poses else None)
@@ -98,7 +100,7 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
 
 def frame_table(archive: Archive) -> pd.DataFrame:
     """The time and grid of every frame."""
-    columns = ["time", "group", "bins", "range_start", "range_step"]
+    columns = ["time", "group", "row", "bins", "range_start", "range_step"]
     rows = pd.concat(archive.index_parts(columns), ignore_index=True)
     grids = [group.geometry for group in archive.groups]
     return rows.assign(

@@ -136,7 +136,8 @@ def plan(
     colour: Colour,
 ) -> Image.Image:
     """From above: a `route[point, 2]`, still objects and paths. `labels` names the two columns."""
-    axes, columns = _axes(*labels.values(), 7.5), list(labels)
+    columns = list(labels)
+    axes = _axes(labels[columns[0]], labels[columns[1]], 7.5)
     axes.plot(*route.T, color=INK, linewidth=1, linestyle="--")
     axes.plot(*route[~np.isnan(route).any(axis=1)][:1].T, "s", color=INK, markersize=6)
     tips, colours = _lines(axes, moving, paths, columns, colour)

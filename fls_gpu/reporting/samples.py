@@ -56,12 +56,12 @@ def echogram(archive: Archive, frames: range, unit: str) -> tuple[Array, tuple[f
 
 
 def pattern(archive: Archive, group: Group, frames: pd.DataFrame) -> Image.Image:
-    """The mean of some blocks of a group's frames. `frames` has every frame's `group`."""
-    own = np.flatnonzero(frames["group"] == group.number)
+    """The mean of some of a group's shards. `frames` has every frame's `group` and `row`."""
+    shards = frames["row"][frames["group"] == group.number] // group.shard_frames
     total, counts, used = np.zeros(group.shape), np.zeros(group.shape), 0
-    for shard in spread(-(-len(own) // group.shard_frames), PATTERN_SHARDS).tolist():
+    for shard in spread(shards.max() + 1, PATTERN_SHARDS).tolist():
         summed, sums = read_sums(archive.files, group, shard)
-        numbers = own[shard * group.shard_frames :][:summed]
+        numbers = shards.index[shards == shard][:summed]
         rows = archive.index(numbers[0], numbers[-1] + 1)
         total += sums
         counts += valid_counts(rows[rows["group"] == group.number], group)

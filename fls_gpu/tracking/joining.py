@@ -7,13 +7,14 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from fls_gpu.tracking.clock import Array
-from fls_gpu.tracking.paths import ends, knots, sightings
+from fls_gpu.tracking.paths import ends, knots, placed, sightings
 
 NEAR = 0.3  # pieces lie within this share of the larger one's extent, along and across the beams
 REACH = 0.7  # their centres, within this share of their joint height
 ALIKE = 0.6  # the logarithms of their levels, within this
 TOGETHER = 0.6  # for this share of the frames that show the shorter chain
 MAX_HIDDEN = 100  # ticks
+MAX_COST = 6.0  # squared deviations of size, level and both courses
 BASELINE = 3  # knots over which the velocity at an end is taken
 BLOCK = 500_000  # rows that are compared at a time
 
@@ -60,7 +61,9 @@ def join_returns(marks: pd.DataFrame, track: Array, frames: pd.DataFrame) -> Arr
     """Give one number to a chain and a later one, if each one's course leads to the other."""
     seen = sightings(marks, track)
     path = knots(seen, frames)
-    start, stop = (seen["frame"].to_numpy()[rows] for rows in ends(seen["track"].to_numpy()))
+    first, last = (seen.iloc[rows] for rows in ends(seen["track"].to_numpy()))
+    start, stop = first["frame"].to_numpy(), last["frame"].to_numpy()
+    del seen
     head, tail = ends(path["track"].to_numpy())
     tick, height, level = (path[name].to_numpy() for name in ("tick", "height", "level"))
     point = path["u"].to_numpy() + 1j * path["v"].to_numpy()
@@ -94,13 +97,18 @@ def join_returns(marks: pd.DataFrame, track: Array, frames: pd.DataFrame) -> Arr
     shift, size = point[head[b]] - point[tail[a]], np.maximum(height[head[b]], height[tail[a]])
     cost = (np.log(height[head[b]] / height[tail[a]]) / 0.5) ** 2
     cost += (np.log(level[head[b]] / level[tail[a]]) / 0.4) ** 2
+    # Where one chain takes over from another on the spot, the object has turned sharply.
+    pause = ticks[start[b]] - ticks[stop[a]]
+    jump = abs(placed(first, frames)[b] - placed(last, frames)[a])
+    turned = (abs(pause - 1) <= 2) & (cost < 2) & (jump < size / 2 + 1.5 * abs(pause * leaving[a]))
     for velocity, error in ((leaving[a], leaving_error[a]), (arriving[b], arriving_error[b])):
         spread = 0.4 * size + span * (error + 0.15 * abs(velocity))
         cost += (abs(shift - velocity * span) / spread) ** 2
     # A short chain's course is too vague to be followed far.
     sure = span * np.minimum(leaving_error[a], arriving_error[b]) < size
-    order = np.argsort(cost + span / MAX_HIDDEN)
-    order = order[(sure & (cost < 6))[order]]
+    fits = sure & (cost < MAX_COST)
+    order = np.argsort(np.where(fits, cost, MAX_COST) + span / MAX_HIDDEN)
+    order = order[(fits | turned)[order]]
     follows: dict[int, int] = {}
     followed: set[int] = set()
     for before, after in zip(a[order].tolist(), b[order].tolist(), strict=True):

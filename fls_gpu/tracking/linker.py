@@ -50,7 +50,7 @@ def chains(marks: pd.DataFrame, frames: pd.DataFrame) -> tuple[Array, Array]:
     return chain, evidence
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def _link(
     u: Array,
     v: Array,

@@ -47,9 +47,10 @@ def sonar_poses(
         moves,
         age,
     )
-    # Agreement that broke down before the longest lag was among things that move.
+    # Agreement that broke down soon was among things that move.
     spell = (age == 0).cumsum()
-    proven = (age >= LAGS[-1]) | np.roll(starts, -1)
+    whole = np.roll(starts, -1) & starts[np.arange(len(age)) - age]  # a short stretch
+    proven = (age >= 2 * LAGS[-1]) | whole
     found = (age > 0) & (np.bincount(spell, proven & (age > 1)) > 0)[spell]
     moves = np.where(found[:, None], moves, logged)
     steps = pd.DataFrame({"x": moves[:, 0].real, "y": moves[:, 0].imag, "a": np.angle(moves[:, 1])})
@@ -61,7 +62,7 @@ def sonar_poses(
     return (np.roll(turn, 1) * (right + 1j * ahead)).cumsum(), turn, known
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def _fit(
     points: Array,
     world: Array,
@@ -105,7 +106,7 @@ def _fit(
     return pose, share
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def _search(
     points: Array, variance: Array, bounds: Array, frame: int, reach: float
 ) -> tuple[complex, complex]:
@@ -139,7 +140,7 @@ def _search(
     return best
 
 
-@njit(nogil=True, cache=True)
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def _follow(
     points: Array,
     world: Array,

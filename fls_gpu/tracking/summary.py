@@ -7,8 +7,8 @@ from fls_gpu.navigation.pose import Projection
 from fls_gpu.tracking.clock import Array
 from fls_gpu.tracking.paths import ends, knots, sightings
 
-# A still object seems to wander by its own length, and by errors in the sonar's pose: these
-# shares of its range and of the sonar's travel.
+# A still object seems to wander by half its length. If the sonar moves, add as much again
+# for the changing view, and for errors in the pose these shares of its range and of the travel.
 RANGE_ERROR, TRAVEL_ERROR = 0.02, 0.1
 
 
@@ -36,8 +36,10 @@ def summarise(
     shift, tick = point[tail] - point[head], path["tick"].to_numpy()
     strayed = pd.Series(abs(point - point[head][own])).groupby(own).max().to_numpy()
     travel = abs(stop["place"] - start["place"]).to_numpy()
-    error = np.where(travel > 0, RANGE_ERROR * usual["range"] + TRAVEL_ERROR * travel, 0)
-    moving = strayed > length + error
+    error = np.where(
+        travel > 0, length / 2 + RANGE_ERROR * usual["range"] + TRAVEL_ERROR * travel, 0
+    )
+    moving = strayed > length / 2 + error
     strides = abs(np.diff(point, prepend=0)) * (np.diff(own, prepend=-1) == 0)
     per_tick = np.where(moving, np.bincount(own, strides), abs(shift)) / (tick[tail] - tick[head])
     ticks, timed = (stop["tick"] - start["tick"]).to_numpy(), start["interval"].notna()

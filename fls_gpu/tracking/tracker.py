@@ -35,9 +35,9 @@ def link(
     """Each segment's track, from 0 in order of appearance or -1, and the frames with their poses.
 
     `segments` has `COLUMNS`, in frame order. `frames` has a row for every frame from 0: `time`,
-    `unit`, `reach` (the greatest range), `range_step`, `fov` and `beam_step` (degrees), and the sonar's
-    `east`, `north` and `heading`, which may be NaN. `min_score` and `min_level` are the least
-    that the run allows a segment and a cell: its `min_score` and `grow_sigma`.
+    `unit`, `reach` (the greatest range), `range_step`, `fov` and `beam_step` (degrees), and the
+    sonar's `east`, `north` and `heading`, which may be NaN. `min_score` and `min_level` are the
+    least that the run allows a segment and a cell: its `min_score` and `grow_sigma`.
     """
     frames = _prepared(frames)
     frame = segments["frame"].to_numpy()
@@ -82,11 +82,14 @@ def _prepared(frames: pd.DataFrame) -> pd.DataFrame:
 
 def _noise(marks: pd.DataFrame, chain: Array, min_score: float, min_level: float) -> Array:
     """Which chains are faint, and either come and go or are ragged."""
-    own = marks[["frame", "score", "level", "convexity"]].groupby(chain)
+    own = marks[["frame", "x", "y", "height", "score", "level", "convexity"]].groupby(chain)
     mean, span = own.mean(), own["frame"].max() - own["frame"].min() + 1
     flickers = (mean["score"] < FAINT * min_score) & (own.size() < STEADY * span)
     flickers &= mean["level"] < (2 * min_level or np.inf)
-    speckle = (mean["level"] < FAINT * min_level) & (mean["convexity"] < RAGGED)
+    # One that keeps its place in the picture, as a seam between beams does, may be brighter.
+    rooted = np.hypot(own["x"].std(), own["y"].std()) < mean["height"] / 4
+    faint = mean["level"] < np.where(rooted, 2.5, FAINT) * min_level
+    speckle = faint & (mean["convexity"] < RAGGED)
     return (flickers | speckle).loc[0:].to_numpy()
 
 
