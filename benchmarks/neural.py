@@ -197,7 +197,7 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=150, help="in each simulated mission")
     parser.add_argument("--neighbours", type=int, default=1, help="on each side")
     args = parser.parse_args()
-    args.options = parse_overrides(args.set)
+    args.options = ({"rejoin": 1} if args.validate else {}) | parse_overrides(args.set)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("fls_gpu").setLevel(logging.INFO if sys.stderr.isatty() else logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:

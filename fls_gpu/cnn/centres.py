@@ -60,6 +60,10 @@ def targets(shape: Any, found: Any, codes: Any, known: Any) -> Any:
     return maps
 
 
+def _draw(rows: Any, running_odds: Any, rng: np.random.Generator) -> int:
+    return int(rows[running_odds.searchsorted(rng.random() * running_odds[-1])])
+
+
 class Centres:
     """A `loop.Course` for the detector."""
 
@@ -84,8 +88,8 @@ class Centres:
         frame = np.mean([group.shape for group in data.groups()], 0)
         self.shape = np.clip((frame / MULTIPLE).round().astype(int) * MULTIPLE, 64, recipe.size)
         self.aims = np.flatnonzero(np.isin(self.items, train) & self.real)
-        small = self.aims[(data.boxes[self.aims, 2:] < 0.7 * self.shape).all(1)]
-        self.pasted = [small[self.codes[small] == code] for code in np.unique(self.codes[small])]
+        self.small = self.aims[(data.boxes[self.aims, 2:] < 0.7 * self.shape).all(1)]
+        self.aim_odds, self.small_odds = (data.odds(n).cumsum() for n in (self.aims, self.small))
         self.cutout = lru_cache(CUTOUTS)(self._cutout)
 
     def _cutout(self, n: int) -> augment.Cutout:
@@ -95,14 +99,18 @@ class Centres:
         return augment.cut_out(self.read(int(self.items[n])), spans, self.data.boxes[n], others)
 
     def _example(self, rng: np.random.Generator) -> tuple[Any, Any]:
-        item = int(self.train[rng.integers(len(self.train))])
+        aim, item = None, int(self.train[rng.integers(len(self.train))])
+        if rng.random() < AIMED:
+            aim = _draw(self.aims, self.aim_odds, rng)
+            item = int(self.items[aim])
         step = augment.steps(rng) if self.recipe.augment else np.ones(2)
         reach, own = self.shape * abs(step), self.data.on_frame[item]
         size = np.array(self.read(item).shape[1:])
         centre = rng.random(2) * size
-        if len(own) and (rng.random() < AIMED or not self.complete[item]):
-            aim = self.data.boxes[own[rng.integers(len(own))], :2]
-            centre = aim + rng.uniform(-0.4, 0.4, 2) * reach
+        if aim is None and len(own) and not self.complete[item]:
+            aim = own[rng.integers(len(own))]
+        if aim is not None:
+            centre = self.data.boxes[aim, :2] + rng.uniform(-0.4, 0.4, 2) * reach
         slack = np.maximum(size - reach, 0) / 2 + rng.random(2) * 2 * STRIDE
         centre = np.clip(centre, size / 2 - slack, size / 2 + slack)
         places = (centre[axis] + offsets(self.shape[axis]) * step[axis] for axis in (0, 1))
@@ -123,10 +131,9 @@ class Centres:
             known[boxes.window(box / STRIDE)] = False
         kept = (shown >= VISIBLE) & self.real[own]
         found, codes, taken = seen[kept], self.codes[own][kept].tolist(), seen[shown > 0]
-        pasting = self.recipe.augment and self.pasted
+        pasting = self.recipe.augment and len(self.small)
         for _ in range(rng.integers(self.recipe.paste + 1) if pasting else 0):
-            kind = self.pasted[rng.integers(len(self.pasted))]
-            n = int(kind[rng.integers(len(kind))])
+            n = _draw(self.small, self.small_odds, rng)
             if (box := augment.paste(image, self.cutout(n), taken, rng)) is not None:
                 found, taken = np.vstack([found, box]), np.vstack([taken, box])
                 codes.append(self.codes[n])

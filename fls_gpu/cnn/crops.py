@@ -19,8 +19,9 @@ from fls_gpu.schema import BACKGROUND
 
 MOST = 3000  # crops of one class kept for training
 AT_ONCE = 32
-TURN = 0.35  # radians; little, since echoes and shadows face the sonar
-ZOOM = 0.12
+TURN = 0.7  # radians; no more, since echoes and shadows face the sonar
+ZOOM = 0.3
+STRETCH = 0.12
 SHIFT = 0.08
 
 
@@ -66,12 +67,13 @@ class Crops:
         if len(classes) < 2:
             raise ModelError(f"Every training label is {classes[0]}. Label a second class.")
         rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isin(self.items, train)))
-        counts = np.bincount(self.codes[rows], minlength=len(classes))
+        counts = np.bincount(self.codes[rows], minlength=len(classes)).clip(1)
         rows = np.sort(rows[pd.Series(rows).groupby(self.codes[rows]).cumcount() < MOST])
         self.crops, self.wanted = self._cut(rows), self.codes[rows]
         # Rare classes are drawn more often than their share, and `bias` undoes that.
         drawn = np.sqrt(counts) / np.sqrt(counts).sum()
-        self.odds = (drawn / np.minimum(counts, MOST))[self.wanted]
+        self.odds = drawn[self.wanted] * data.odds(rows)
+        self.odds /= self.odds.sum()
         self.bias = np.log(drawn / counts * counts.sum())
 
     def _cut(self, rows: Any) -> Any:
@@ -85,8 +87,9 @@ class Crops:
         rows = rng.choice(len(self.crops), count, p=self.odds)
         crops = upload(self.crops[rows], device)
         if self.recipe.augment:
-            turn, down, across, *shift = rng.uniform(-1, 1, (5, count))
-            down, across = np.exp(ZOOM * down), np.exp(ZOOM * across) * rng.choice([-1, 1], count)
+            turn, zoom, *shift = rng.uniform(-1, 1, (4, count))
+            down, across = np.exp(ZOOM * zoom + rng.uniform(-STRETCH, STRETCH, (2, count)))
+            across *= rng.choice([-1, 1], count)
             cos, sin = np.cos(TURN * turn), np.sin(TURN * turn)
             moves = [
                 [across * cos, -down * sin, SHIFT * shift[0]],

@@ -18,6 +18,8 @@ from fls_gpu.schema import BACKGROUND
 from fls_gpu.store.archive import Archive
 
 CACHE_BYTES = 2 << 30
+FEW = 5  # views of an object that each count in full
+TWINS = 0.7  # at 1, a scene counts the same whatever its length
 SAME = 0.5  # a person's label that overlaps another this much corrects it
 OUTLINES = 0.3  # a mask whose box overlaps a box this much outlines that box's object
 
@@ -53,6 +55,17 @@ class Labelled:
         digest.update(self.objects[["item", "label"]].to_csv().encode() + self.boxes.tobytes())
         digest.update(b"".join(spans.tobytes() for spans in self.objects["spans"]))
         return digest.hexdigest()
+
+    def odds(self, rows: Any) -> Any:
+        """How often to draw each of some objects, among those of its class.
+
+        A scene shows the same objects again and again, so a long one counts for little more.
+        """
+        own = self.objects.iloc[rows]
+        scenes = self.frames["scene" if "scene" in self.frames else "recording"].to_numpy()
+        twins = own.groupby(["label", scenes[own["item"]]])["item"].transform("size")
+        weights = 1 / twins.clip(lower=FEW) ** TWINS
+        return (weights / weights.groupby(own["label"]).transform("sum")).to_numpy()
 
     def groups(self) -> list[Any]:
         """The sonar settings that have a labelled frame."""

@@ -50,13 +50,14 @@ class State:
     optimiser: torch.optim.Optimizer
     history: History
     losses: list[float]  # since the last point of the history
+    verdict: dict[str, Any]  # of the held-out frames, once it is known
     step: int = 0
 
     def save(self, path: Path) -> None:
         tensors = nn.ModuleList([self.layers, self.mean]).state_dict()
         for number, own in self.optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser.{number}.{name}": value for name, value in own.items()}
-        notes = json.dumps([self.key, self.step, self.history, self.losses]).encode()
+        notes = json.dumps([self.key, self.step, self.history, self.losses, self.verdict]).encode()
         tensors["notes"] = torch.frombuffer(bytearray(notes), dtype=torch.uint8)
         with replacing(path) as partial:
             partial.write_bytes(to_bytes(tensors))
@@ -64,7 +65,7 @@ class State:
     def resume(self, path: Path) -> None:
         try:
             tensors = safetensors.torch.load(path.read_bytes())
-            key, step, history, losses = json.loads(tensors.pop("notes").numpy().tobytes())
+            key, *notes = json.loads(tensors.pop("notes").numpy().tobytes())
         except (OSError, safetensors.SafetensorError, KeyError, ValueError):
             key = None
         if key != self.key:
@@ -79,8 +80,8 @@ class State:
             saved["state"].setdefault(int(number), {})[part] = value
         self.optimiser.load_state_dict(saved)
         nn.ModuleList([self.layers, self.mean]).load_state_dict(tensors)
-        self.step, self.history, self.losses = step, history, losses
-        log.info("Resuming from step %d.", step)
+        self.step, self.history, self.losses, self.verdict = notes
+        log.info("Resuming from step %d.", self.step)
 
 
 def begin(key: str, layers: nn.Module, recipe: Recipe, device: str) -> State:
@@ -95,14 +96,15 @@ def begin(key: str, layers: nn.Module, recipe: Recipe, device: str) -> State:
         optimiser = torch.optim.SGD(groups, recipe.rate)
     else:
         optimiser = torch.optim.AdamW(groups, recipe.rate, (0.9, 0.99), 1e-8, DECAY, fused=True)
-    return State(key, layers, copy.deepcopy(layers).eval(), optimiser, [], [])
+    return State(key, layers, copy.deepcopy(layers).eval(), optimiser, [], [], {})
 
 
 def learn(
     state: State,
     course: Course,
     recipe: Recipe,
-    held: Any,
+    held: Any | None,
+    stop: int,
     *,
     level: float,
     seed: int,
@@ -110,7 +112,7 @@ def learn(
     checkpoint: Path | None,
     on_point: Callable[[History], None],
 ) -> bool:
-    """Take the steps that are left; False if the loss ceased to be finite.
+    """Take the steps up to `stop`; False if the loss ceased to be finite.
 
     `sgd` is plain: a fixed rate, no clipping, and the last weights in place of their mean.
     """
@@ -120,7 +122,7 @@ def learn(
     lit = slice(1) if isinstance(state.layers, CropNet) else slice(None)
     with progress("train", recipe.steps, state.step) as bar:
         bar.unit = " steps"
-        for step in range(state.step, recipe.steps):
+        for step in range(state.step, stop):
             rng = np.random.default_rng([seed, step])
             torch.manual_seed(int(rng.integers(2**62)))
             images, wanted = course.batch(rng, device)
@@ -148,7 +150,8 @@ def learn(
             point = state.step * POINTS // recipe.steps > step * POINTS // recipe.steps
             if point:
                 figures = {"loss": float(np.mean(state.losses))}
-                figures |= course.figures(asking(state.mean, device), held)[0]
+                if held is not None:
+                    figures |= course.figures(asking(state.mean, device), held)[0]
                 bar.set_postfix(figures)
                 state.history, state.losses = [*state.history, {"step": state.step} | figures], []
             if checkpoint and (point or time.monotonic() > saved + SAVE_SECONDS):

@@ -25,6 +25,7 @@ class Recipe(BaseModel):
     augment: bool = True
     balance: bool = True
     holdout: float = Field(0.125, ge=0, le=0.5)
+    rejoin: float = Field(0.4, gt=0, le=1)
     extent: float | None = Field(None, gt=0)
     neighbours: int = Field(0, ge=0, le=4)
     paste: int = Field(3, ge=0, le=32)
@@ -36,12 +37,22 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "patch-cnn": {
         "default": {"steps": 2000, "batch": 63, "size": 50, "rate": 0.001},
         "paper": {"steps": 5000, "batch": 128, "size": 50, "rate": 0.01, "optimiser": "sgd"}
-        | {"start": "paper", "normalise": False, "augment": False, "balance": False},
+        | {"start": "paper", "normalise": False, "augment": False, "balance": False, "rejoin": 1},
     },
     "segment-cnn": {"default": {"steps": 3000, "batch": 48, "size": 96, "rate": 0.004}},
     "detector": {"default": {"steps": 7000, "batch": 12, "size": 256, "rate": 0.004}},
 }
-COMMON = ("steps", "batch", "size", "rate", "optimiser", "normalise", "augment", "holdout")
+COMMON = (
+    "steps",
+    "batch",
+    "size",
+    "rate",
+    "optimiser",
+    "normalise",
+    "augment",
+    "holdout",
+    "rejoin",
+)
 OPTIONS = {
     "patch-cnn": (*COMMON, "start", "balance", "neighbours", "top", "min_score"),
     "segment-cnn": (*COMMON, "extent"),

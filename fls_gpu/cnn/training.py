@@ -59,10 +59,14 @@ def fit_network(
         kinds = " and ".join(sorted(dtypes if len(dtypes) > 1 else units))
         raise ModelError(f"The labelled frames mix {kinds}. Train on one kind at a time.")
     train, held, held_out = data.split(recipe.holdout)
-    counts = data.objects["label"][data.objects["item"].isin(train)].value_counts().sort_index()
-    classes = tuple(name for name in counts.index if name != BACKGROUND or method == "segment-cnn")
-    if not {*classes} - {BACKGROUND}:
+    joins = max(round(recipe.rejoin * recipe.steps), 1) if recipe.holdout else recipe.steps
+    in_the_end = np.arange(len(data.frames)) if joins < recipe.steps else train
+    labels, items = data.objects["label"], data.objects["item"]
+    if (labels[items.isin(train)] == BACKGROUND).all():
         raise ModelError("No object is left to train on. Label more scenes, or set holdout=0.")
+    counts = labels[items.isin(in_the_end)].value_counts().sort_index()
+    classes = tuple(name for name in counts.index if name != BACKGROUND or method == "segment-cnn")
+    held_out += f", for {joins} of {recipe.steps} steps" * (joins < recipe.steps)
     if method == "patch-cnn":
         classes = (OBJECT,)
     if method == "segment-cnn" and recipe.extent is None:
@@ -83,17 +87,22 @@ def fit_network(
         state = loop.begin(key.hexdigest(), untrained, recipe, device)
         if checkpoint and checkpoint.exists():
             state.resume(checkpoint)
-        how: dict[str, Any] = {"level": level, "seed": seed, "device": device, "on_point": draw}
-        watched = _some(held, WATCHED)
-        finite = loop.learn(state, course, recipe, watched, checkpoint=checkpoint, **how)
-    ask, held = engine.asking(state.mean, device), _some(held, JUDGED)
-    figures, fault = course.figures(ask, held)
-    if not finite:
-        fault = f"diverged at step {state.step + 1}"
-    if isinstance(course, crops.Crops) and recipe.holdout and not fault:
-        state.mean.get_buffer("temperature").fill_(course.temperature(ask, held))
+        ask, held = engine.asking(state.mean, device), _some(held, JUDGED)
+        how: dict[str, Any] = {"level": level, "seed": seed, "device": device}
+        how |= {"checkpoint": checkpoint, "on_point": draw}
+        finite = loop.learn(state, course, recipe, _some(held, WATCHED), joins, **how)
+        if not state.verdict:
+            state.verdict = {"figures": course.figures(ask, held)[0]}
+            if isinstance(course, crops.Crops) and recipe.holdout and finite:
+                state.verdict["temperature"] = course.temperature(ask, held)
+        if finite and joins < recipe.steps:
+            course = _course(method, data, read, recipe, classes, in_the_end)
+            finite = loop.learn(state, course, recipe, None, recipe.steps, **how)
+    fault = course.figures(ask, held)[1] if finite else f"diverged at step {state.step + 1}"
+    if "temperature" in state.verdict:
+        state.mean.get_buffer("temperature").fill_(state.verdict["temperature"])
     training = {"seed": seed, "rows": counts.to_dict(), "held_out": held_out}
-    training |= {"figures": figures, "history": state.history}
+    training |= {"figures": state.verdict["figures"], "history": state.history}
     unit = units.pop() if len(units) == 1 else None
     weights = engine.to_bytes(state.mean.state_dict())
     network = Network(method, classes, unit, recipe, {"dtypes": [*dtypes]}, training, weights)
@@ -148,7 +157,7 @@ def draw_curves(history: "History", title: str, path: Path) -> None:
     figure = Figure((9, 3.6), dpi=120, layout="constrained")
     loss, scores = figure.subplots(1, 2)
     for name in [name for name in history[0] if name != "step"]:
-        points = [point["step"] for point in history], [point[name] for point in history]
+        points = zip(*((own["step"], own[name]) for own in history if name in own), strict=True)
         (loss if name == "loss" else scores).plot(*points, ".-", label=name.replace("_", " "))
     loss.set(xlabel="step", ylabel="training loss")
     scores.set(xlabel="step", ylabel="held out", ylim=(0, 1.02))

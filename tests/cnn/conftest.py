@@ -8,7 +8,7 @@ from fls_gpu.store.labels import Label
 
 SHAPES = {"bar": (6, 20), "block": (14, 14)}
 SMALL = {
-    "detector": {"steps": 80, "batch": 8, "size": 64, "rate": 0.01, "paste": 1},
+    "detector": {"steps": 80, "batch": 8, "size": 64, "rate": 0.01, "paste": 1, "rejoin": 1},
     "segment-cnn": {"steps": 40, "batch": 16, "size": 32},
     "patch-cnn": {"steps": 100, "batch": 24, "size": 20, "rate": 0.002},
 }

@@ -68,7 +68,7 @@ def test_one_answer_to_everything_is_a_failure(labelled):
 
 def test_an_interrupted_training_ends_with_the_same_weights(labelled, tmp_path, monkeypatch):
     def fit(**more):
-        options = {"steps": 4, "batch": 4, "size": 64, "neighbours": 1} | more
+        options = {"steps": 4, "batch": 4, "size": 64, "neighbours": 1, "rejoin": 0.25} | more
         try:
             return cnn.fit_network(labelled, "detector", device="cpu", **options)
         except cnn.NotLearned as failure:
@@ -94,6 +94,7 @@ def test_an_interrupted_training_ends_with_the_same_weights(labelled, tmp_path, 
 def test_curves_are_a_picture(trained, tmp_path):
     history = trained("segment-cnn").training["history"]
     assert [point["step"] for point in history] == list(range(4, 41, 4))
+    assert ["accuracy" in point for point in history] == [True] * 4 + [False] * 6
     training.draw_curves(history, "title", tmp_path / "curves.png")
     assert len(Image.open(tmp_path / "curves.png").getcolors(10**6)) > 20
 
