@@ -63,7 +63,7 @@ def track(
 
 def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
     from fls_gpu.tracking.summary import summarise
-    from fls_gpu.tracking.tracker import COLUMNS, link
+    from fls_gpu.tracking.tracker import COLUMNS, link, with_sizes
 
     frames, poses = frame_table(run.archive).iloc[: run.frames], navigation.frame_poses(run.archive)
     for name in ("east", "north", "heading"):
@@ -76,7 +76,7 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
             bar.update(run.stop(part) - part)
         bounds = np.cumsum([len(columns[0]) for columns in parts])[:-1]
         columns = zip(COLUMNS, map(np.concatenate, zip(*parts, strict=True)), strict=True)
-        segments = pd.DataFrame(dict(columns), copy=False)
+        segments = with_sizes(pd.DataFrame(dict(columns), copy=False), frames)
         del parts, columns
         settings = run.config.segment
         # A network's scores are on another scale, to which the settings' floors do not apply.

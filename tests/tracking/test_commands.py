@@ -25,6 +25,17 @@ def test_tracks_span_parts_and_reach_the_segment_table(archive):
     assert fls_gpu.read_segments(archive).groupby("track_id").size().to_dict() == {1: 270, 2: 270}
 
 
+def test_a_networks_rows_without_features_are_tracked(archive):
+    run = fls_gpu.open_run(archive)
+    for part in run.parts:
+        rows = run.read("segments", part).to_pandas()
+        empty = dict.fromkeys(("height", "area", "convexity"), np.nan)
+        run.write("segments", part, rows.assign(**empty, score=0.7))
+    tracks = fls_gpu.track(archive)
+    assert tracks[["direction", "frames"]].to_numpy().tolist() == [["right", 270], ["still", 270]]
+    assert tracks["length"].between(1, 3).all()
+
+
 def test_repeating_links_nothing_again_and_new_settings_replace_the_old(archive):
     fls_gpu.track(archive, upstream="left")
     (made,) = archive.glob("runs/*/tracks/*/tracks.parquet")
