@@ -10,6 +10,7 @@ from fls_gpu import spans
 from fls_gpu.backend import choose_device
 from fls_gpu.config import load_config, parse_overrides
 from fls_gpu.errors import ArchiveError, SettingsError
+from fls_gpu.geometry import Geometry
 from fls_gpu.labelling.session import Session
 from fls_gpu.labelling.tiles import data_url, facts
 from fls_gpu.pipeline.parts import batches
@@ -19,7 +20,7 @@ from fls_gpu.render.outlines import bounds
 from fls_gpu.spans import Spans
 from fls_gpu.store.runs import Run
 
-SIZE = 1200
+WIDE, TALL = 1200, 760  # the longer side of a picture, as a laptop's screen has room for it
 
 
 def with_settings(run: Run, settings: dict[str, str] | None) -> Run:
@@ -50,8 +51,13 @@ def index_row(run: Run, number: int) -> pd.DataFrame:
     return run.archive.index(number, number + 1)
 
 
+def _size(geometry: Geometry) -> int:
+    return WIDE if geometry.fov > 80 else TALL
+
+
 def _fan(run: Run, number: int) -> Fan:
-    return frame_fan(run.archive.geometry(index_row(run, number).iloc[0]), SIZE)
+    geometry = run.archive.geometry(index_row(run, number).iloc[0])
+    return frame_fan(geometry, _size(geometry))
 
 
 def frame_view(
@@ -88,7 +94,7 @@ def frame_view(
         for label in labels[labels["kind"] == "box"].to_dict("records")
     ]
     samples = enhanced_frame(run, row) if enhanced else run.archive.frame(number).samples
-    picture = draw_frame(samples, fan.geometry, outlines, size=SIZE, classes=classes)
+    picture = draw_frame(samples, fan.geometry, outlines, size=_size(fan.geometry), classes=classes)
     time = row["time"].iloc[0]
     return {
         "image": data_url(picture),

@@ -161,7 +161,7 @@ class Chooser:
         return max(pages, key=lambda page: page[0])[1]
 
     def _around_seed(self, rows: Rows, rare: bool, skip: Rows | None) -> Rows:
-        """A dense group far from what is labelled or skipped or, if `rare`, the farthest segment's kin."""
+        """A dense group far from labelled and skipped rows; if `rare`, the farthest row's kin."""
         catalogue = self.catalogue
         described = bool(catalogue["described"][rows].all())
         points, size = catalogue.points(rows, described), SHORT_PAGE if rare else PAGE
