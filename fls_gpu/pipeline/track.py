@@ -137,11 +137,12 @@ def read_tracks(run: Run) -> pd.DataFrame:
     needed = not classified or labels.counts()["person"].any()
     labelled = set(labels.frames() // PART_FRAMES * PART_FRAMES) if needed else set()
     columns = ["track_id", "class", "confidence"]
-    votes = elect(
+    cast = (
         ballots(labelled_part(run, part, columns + LABEL_COLUMNS * (part in labelled)))
         for part in run.parts
         if classified or part in labelled or part == 0
     )
+    votes = elect(cast, tracks["track_id"][tracks["moving"]])
     tracks = tracks.join(votes, on="track_id")
     leading = ["track_id", *votes, "direction", "crossed"]
     return tracks[[*leading, *(name for name in tracks if name not in leading)]]

@@ -67,13 +67,14 @@ def _content(archive: Archive, run: Run | None) -> dict[str, Any]:
     groups = sorted(archive.groups, key=lambda group: -group.frames)
     unit = groups[0].geometry.unit
 
+    fixed = run is not None and run.config.scene.mount == "fixed"
     spans = [shown]
     if len(shown) > 5 * DETAIL:
         busiest = int(np.convolve(per_frame, np.ones(DETAIL), "valid").argmax())
         spans.append(range(busiest, busiest + DETAIL))
     echograms = []
     for span in spans:
-        image, ranges = samples.echogram(archive, span, unit)
+        image, ranges = samples.echogram(archive, span, unit, fixed)
         lines = counted if span is spans[-1] else None  # over hours, tracks would be a haze
         echograms.append((span, charts.echogram(image, span, ranges, unit, lines, paths, colour)))
 

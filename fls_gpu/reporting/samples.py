@@ -35,8 +35,14 @@ def spread(count: int, most: int) -> Array:
     return np.unique(((np.arange(most) + 0.5) * count / most).astype(int))[:count]
 
 
-def echogram(archive: Archive, frames: range, unit: str) -> tuple[Array, tuple[float, float]]:
-    """At each range, how far the strongest echo stands above the median over the beams."""
+def echogram(
+    archive: Archive, frames: range, unit: str, fixed: bool
+) -> tuple[Array, tuple[float, float]]:
+    """At each range, how far the strongest echo stands above the median over the beams.
+
+    For a `fixed` sonar, a running mean takes the bed out first.
+    """
+    beds: dict[tuple[int, ...], Array] = {}
     grids = [group.geometry for group in archive.groups if group.geometry.unit == unit]
     near, far = min(grid.range_start for grid in grids), max(grid.max_range for grid in grids)
     numbers = frames.start + spread(len(frames), ECHOGRAM[1])
@@ -48,7 +54,12 @@ def echogram(archive: Archive, frames: range, unit: str) -> tuple[Array, tuple[f
             samples = samples if samples.itemsize == 1 else samples.astype(np.float32)
             # Averaging a few cells first keeps speckle from being the strongest echo.
             cell = grid.beams // 160 + 1, grid.bins // ECHOGRAM[0] + 1
-            coarse = np.sort(np.asarray(Image.fromarray(samples).reduce(cell), np.float32))
+            coarse = np.array(Image.fromarray(samples).reduce(cell), np.float32)
+            if fixed:
+                bed = beds.setdefault((row.group, *coarse.shape), coarse.copy())  # type: ignore[arg-type]
+                coarse -= bed
+                bed += coarse / min(column + 1, 30)
+            coarse.sort()
             ranges = grid.range_start + (np.arange(len(coarse)) + 0.5) * cell[1] * grid.range_step
             excess = coarse[:, -1] - coarse[:, coarse.shape[1] // 2]
             image[:, column] = np.interp(np.linspace(near, far, len(image)), ranges, excess, 0, 0)

@@ -32,6 +32,14 @@ def test_votes_weigh_confidence_and_a_persons_label_wins():
     assert won["votes"].tolist() == pytest.approx([0.6, 1, 1])
 
 
+def test_a_moving_track_is_seldom_of_a_class_that_stays_still():
+    votes = {1: (40, 0), 2: (6, 4), 3: (6, 4), 4: (0, 10), 5: (9, 1)}
+    rows = [(n, name, 0.9) for n, (a, b) in votes.items() for name in ["pole"] * a + ["fish"] * b]
+    cast = ballots(pd.DataFrame(rows, columns=["track_id", "class", "confidence"]))
+    won = elect([cast], moving=[3, 4, 5]).sort_index()
+    assert won["class"].tolist() == ["pole", "pole", "fish", "fish", "pole"]
+
+
 @pytest.fixture
 def tracks():
     start = START + pd.to_timedelta([0, 55, 70, 0, 0, 0], "s")
