@@ -56,7 +56,7 @@ def echogram(
             cell = grid.beams // 160 + 1, grid.bins // ECHOGRAM[0] + 1
             coarse = np.array(Image.fromarray(samples).reduce(cell), np.float32)
             if fixed:
-                bed = beds.setdefault((row.group, *coarse.shape), coarse.copy())  # type: ignore[arg-type]
+                bed = beds.setdefault((row.group, *coarse.shape), coarse.copy())
                 coarse -= bed
                 bed += coarse / min(column + 1, 30)
             coarse.sort()
