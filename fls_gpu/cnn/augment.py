@@ -20,10 +20,10 @@ BLEND = 0.75  # how far, in logs, a pasted object takes on the brightness of its
 LONGEST_SHADOW = 40  # bins
 
 
-def steps(rng: np.random.Generator) -> Any:
+def steps(rng: np.random.Generator, strength: float = 1) -> Any:
     """Cells to a pixel along each axis. Only beams are flipped, since shadows fall outward."""
     scales = np.exp(rng.uniform(-SCALE, SCALE) + rng.uniform(-STRETCH, STRETCH, 2))
-    return scales * (1, 1 if rng.random() < 0.5 else -1)
+    return scales**strength * (1, 1 if rng.random() < 0.5 else -1)
 
 
 def relit(samples: Tensor, level: float, noise: Tensor) -> Tensor:

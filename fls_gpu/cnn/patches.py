@@ -23,6 +23,7 @@ HOLDS = 0.1  # of the object or of the patch, whichever is smaller; less is a sl
 NEGATIVES = 2  # to each positive
 MOST = 256  # patches of each kind from one frame
 AT_ONCE = 128
+RESCALING = 0.3  # slight, since a larger change alters what a patch holds
 APART = 0.1
 ONE_ANSWER = 0.99  # the share of patches with one verdict at which a network has failed
 LEVEL = 0.02  # as it has if its scores differ by less
@@ -112,7 +113,7 @@ class Patches:
     def _cut(self, patches: Any, rng: np.random.Generator | None = None) -> Any:
         size, cut = self.recipe.size, []
         for item, row, column, _ in patches.tolist():
-            down, across = (1, 1) if rng is None else augment.steps(rng)
+            down, across = (1, 1) if rng is None else augment.steps(rng, RESCALING)
             places = row + offsets(size) * down, column + offsets(size) * across
             cut.append(pick(self.read(item), *(own + size / 2 for own in places)))
         return np.stack(cut)

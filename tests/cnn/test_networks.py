@@ -138,3 +138,16 @@ def test_onnx_gives_pytorchs_answers(method, trained, shapes, tmp_path):
         samples = shapes.frame(0).samples[:64, :64]
         scores = session.run(None, {"samples": samples[None, None].astype(np.float32)})[0]
         assert scores.max() == pytest.approx(cnn.find_boxes(network, samples)[1][0], abs=0.03)
+
+
+def test_unlabelled_parts_of_a_partly_labelled_frame_are_not_taught_as_background(labelled):
+    from fls_gpu.cnn.centres import Centres
+
+    frames, drawn = labelled.frames.assign(complete=False), labelled.objects.iloc[:1]
+    data = cnn.Labelled(labelled.archives, frames, drawn)
+    recipe = cnn.make_recipe("detector", {"augment": False, "batch": 8})
+    course = Centres(data, data.reader(0), recipe, tuple(drawn["label"]), np.arange(1))
+    images, maps = (own.numpy() for own in course.batch(np.random.default_rng(0), "cpu"))
+    known, centres = maps[:, 7] == 1, maps[:, 0] == 1
+    assert centres.sum() == 8 and known[centres].all() and known.mean() < 0.5
+    assert (images[:, 0].reshape(8, 12, 8, 8, 8).max((2, 4))[centres] > 130).all()
