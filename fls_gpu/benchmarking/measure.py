@@ -126,7 +126,9 @@ def _time_device(
         result["detect_from_host"] = _best(lambda: work(samples)) / count
     timings: dict[str, float] = defaultdict(float)
     correction = make_correction(pattern, config, scale, group.dtype)
-    Detector(group.geometry, config, device, correction, timings=timings).detect(Frames(resident))
+    Detector(group.geometry, config, device, correction, scale, timings=timings).detect(
+        Frames(resident)
+    )
     result["stages"] = {stage: seconds / count for stage, seconds in timings.items()}
     return result, work(resident, cells=True)
 

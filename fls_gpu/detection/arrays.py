@@ -151,7 +151,7 @@ def _detector(
         raise SettingsError(f"Unknown scale {scale!r}. Use one of {', '.join(get_args(Scale))}.")
     settings = config if isinstance(config, Config) else load_config(config)
     correction = make_correction(pattern, settings, scale, frames.dtype)
-    return Detector(geometry, settings, choose_device(device), correction)
+    return Detector(geometry, settings, choose_device(device), correction, scale)
 
 
 def _detect_from(detector: Detector, frames: Any, first: int) -> Segments:

@@ -89,6 +89,7 @@ class Detector:
     config: Config
     device: Device
     correction: Correction | None = None
+    scale: schema.Scale = "unknown"
     share: float = 0.5
     timings: dict[str, float] | None = None
 
@@ -159,7 +160,9 @@ class Detector:
         uniform = geometry.range_start, geometry.range_step
         ranges[:] = uniform if frames.ranges is None else frames.ranges[part]
         padded = frames.valid is not None and (valid[:, 1] - valid[:, 0]).min() < geometry.bins
-        return Batch(samples, xp.asarray(valid), xp.asarray(ranges), bool(padded))
+        return Batch(
+            samples, xp.asarray(valid), xp.asarray(ranges), bool(padded), self.scale == "linear"
+        )
 
     def _allowed(self, batch: Batch) -> Any:
         xp, start, step = self.device.xp, batch.ranges[:, :1], batch.ranges[:, 1:]

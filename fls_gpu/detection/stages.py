@@ -26,6 +26,7 @@ class Batch:
     valid: Array
     ranges: Array
     padded: bool  # whether any cell is not valid
+    linear: bool  # whether the samples are known to be linear in amplitude
 
 
 def enhance(work: Workspace, batch: Batch, correction: Correction | None) -> Array:
@@ -82,6 +83,11 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
         work.run(noise.filter_tiles, tiles.shape[2], tiles, median, out)
         return out
 
+    def medians(name: str, tiles: Array) -> Any:
+        out = work.buffer(name, np.int32, rows, 1)
+        work.run(noise.range_medians, rows, tiles, out)
+        return out
+
     def spread(name: str, tiles: Array) -> Any:
         out = work.buffer(name, tiles.dtype, rows, beams)
         work.run(noise.spread, beams, tiles, wide, out)
@@ -93,11 +99,14 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
     background = spread("background", levels)
     deviations = means("tiles", background)
     local = filtered("local", filtered("transposed", deviations))
-    ranged, steps = work.buffer("ranged", np.int32, rows, 1), work.buffer("steps", np.int32)
-    work.run(noise.range_noise, rows, deviations, ranged)
+    ranged, typical = (
+        filtered("by range", medians("ranged", deviations)),
+        medians("typical", levels),
+    )
+    steps = work.buffer("steps", np.int32)
     work.run(noise.sample_step, 1, batch.frames, steps)
     gains = work.buffer("tile gains", np.float32, rows, columns)
-    work.run(noise.tile_gains, rows, levels, local, filtered("by range", ranged), steps, gains)
+    work.run(noise.tile_gains, rows, levels, local, ranged, typical, batch.linear, steps, gains)
     out = work.buffer("detection", np.uint8, bins, beams)
     reach = settings.smooth and settings.smooth + 1
     work.run(noise.normalise, beams, smoothed, background, spread("gains", gains), deep, reach, out)

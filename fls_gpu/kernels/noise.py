@@ -117,10 +117,10 @@ def filter_tiles(f: int, lo: int, hi: int, tiles: Array, median: bool, out: Arra
 
 
 @shared
-def range_noise(f: int, lo: int, hi: int, deviations: Array, out: Array) -> None:
+def range_medians(f: int, lo: int, hi: int, tiles: Array, out: Array) -> None:
     """The lower median of the valid tiles at each range; a lane is a row of tiles."""
     for t in range(lo, hi):
-        row, invalid = deviations[f, t], 0
+        row, invalid = tiles[f, t], 0
         for i in range(len(row)):
             invalid += row[i] < 0
         rank, median = invalid + (len(row) - invalid - 1) // 2, 0
@@ -140,10 +140,16 @@ def tile_gains(
     background: Array,
     local: Array,
     ranged: Array,
+    typical: Array,
+    linear: bool,
     steps: Array,
     out: Array,
 ) -> None:
-    """Counts of the detection image for each count above the background; a lane is a row."""
+    """Counts of the detection image for each count above the background; a lane is a row.
+
+    Speckle in `linear` samples is in proportion to their level, so a tile that is brighter than
+    is `typical` at its range has that much more noise.
+    """
     rows, columns = background.shape[1:]
     for t in range(lo, hi):
         before, behind = max(t - 1, 0), min(t + 1, rows - 1)
@@ -153,7 +159,8 @@ def tile_gains(
         for i in range(columns):
             across = own[min(i + 1, columns - 1)] - own[max(i - 1, 0)]
             step = STEP_SHARE * max(abs(far[i] - near[i]), abs(across))
-            noise = SIGMA_PER_DEVIATION * max(at_range, LOCAL_SHARE * local[f, t, i])
+            brighter = max(1.0, own[i] / max(typical[f, t, 0], steps[f])) if linear else 1.0
+            noise = SIGMA_PER_DEVIATION * max(at_range * brighter, LOCAL_SHARE * local[f, t, i])
             out[f, t, i] = PER_SIGMA / max(noise, step, FLOOR_STEPS * steps[f])
 
 

@@ -140,4 +140,6 @@ def _detector(config: Config, group: Group, mean: Array | None, device: Device) 
     from dask.system import CPU_COUNT
 
     correction = make_correction(mean, config, group.setting.scale, group.dtype)
-    return Detector(group.geometry, config, device, correction, share=0.8 / CPU_COUNT)
+    return Detector(
+        group.geometry, config, device, correction, group.setting.scale, share=0.8 / CPU_COUNT
+    )

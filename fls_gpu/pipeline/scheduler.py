@@ -51,7 +51,9 @@ class Threads:
         from dask.threaded import get
 
         # Dask starts independent tasks in descending order of key.
-        graph = {f"task-{len(calls) - i:09}": (partial(f, *rest),) for i, (f, *rest) in enumerate(calls)}
+        graph = {
+            f"task-{len(calls) - i:09}": (partial(f, *rest),) for i, (f, *rest) in enumerate(calls)
+        }
         return list(get(graph, list(graph), pool=self.pool))
 
     hold = gather

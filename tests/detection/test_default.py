@@ -131,5 +131,11 @@ def test_tile_medians_equal_scipy():
     launch(noise.filter_tiles, 1, 300, tiles, True, out)
     assert np.array_equal(out[0].T, median_filter(tiles[0], (7, 1), mode="mirror"))
     tiles[:, :, :9] = -1
-    launch(noise.range_noise, 1, 40, tiles, by_range)
+    launch(noise.range_medians, 1, 40, tiles, by_range)
     assert np.array_equal(by_range[0, :, 0], np.median(tiles[0, :, 9:], axis=1))
+
+
+def test_linear_speckle_on_a_bright_patch_is_no_segment():
+    mean = with_target(15.0, 250)
+    mean[:, 130:] = 45
+    assert_only_the_target(boxes(speckled(mean), scale="linear"))
