@@ -12,10 +12,22 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fls_gpu
+from fls_gpu.store.files import Files
 from fls_gpu.store.shards import codec
 
 # The recordings, and the length of each one's file header.
 SOURCES = {"aris/sample.aris": 1024, "oculus-packets/three_pings_8bit.raw": 0}
+
+
+def compress(shards, pool, files):
+    def one(number):
+        chunks = list(map(codec("uint8").encode, shards[number]))
+        if files:
+            files.write(str(number), *chunks)
+
+    start = time.perf_counter()
+    list(pool.map(one, range(len(shards))))
+    return time.perf_counter() - start
 
 
 def main():
@@ -30,14 +42,15 @@ def main():
             fls_gpu.ingest(long, Path(folder, "archive"))
             ingesting = time.perf_counter() - start
             archive = fls_gpu.open_archive(Path(folder, "archive"))
-            frames, encode = archive.read(archive.index()), codec("uint8").encode
+            frames = archive.read(archive.index())
             shards = [frames[n : n + 64] for n in range(0, len(frames), 64)]
-            start = time.perf_counter()
-            sum(pool.map(lambda shard, encode=encode: len(list(map(encode, shard))), shards))
-            compressing = time.perf_counter() - start
+            compressing, storing = (
+                compress(shards, pool, files) for files in (None, Files(folder) / "floor")
+            )
         print(
-            f"{name}: {len(frames):,} frames ingested in {ingesting:.2f} s, compressed in "
-            f"{compressing:.2f} s: {compressing / ingesting:.2f} of that speed"
+            f"{name}: {len(frames):,} frames ingested in {ingesting:.2f} s, which is "
+            f"{compressing / ingesting:.2f} of the speed of compressing them and "
+            f"{storing / ingesting:.2f} of that of compressing and writing them"
         )
 
 

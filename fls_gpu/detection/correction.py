@@ -44,19 +44,21 @@ def make_correction(
 def _fill_table(pattern: Array, table: Array, unit_gain: int) -> None:
     """Gains `m / P` in units of `1 / unit_gain` or, if that is 0, offsets `m - P`."""
     sums, count = np.zeros(pattern.shape[1]), 0
-    for row in pattern:
+    for b in range(len(pattern)):
+        row = pattern[b]
         for j in range(len(row)):
             known = row[j] == row[j]
             sums[j] += row[j] if known else 0.0
             count += known
     mean = sums.sum() / max(count, 1)
     cells, out = pattern.ravel(), table.ravel()
-    for i in range(len(cells)):
-        if unit_gain:
+    if unit_gain:
+        for i in range(len(cells)):
             gain = mean / cells[i]
             gain = min(max(gain, 1 / MAX_GAIN), MAX_GAIN) if gain == gain else 1.0
             out[i] = np.int32(np.rint(gain * unit_gain))
-        else:
+    else:
+        for i in range(len(cells)):
             out[i] = np.int32(np.rint(mean - cells[i] if cells[i] == cells[i] else 0.0))
 
 
@@ -79,7 +81,8 @@ def smooth_profile(pattern: Array, linear: bool) -> Array:
     profile: Array = (
         np.outer(np.exp(by_range), np.exp(by_beam)) if linear else np.add.outer(by_range, by_beam)
     )
-    profile[np.isnan(pattern)] = np.nan
+    if np.isnan(pattern.max()):
+        profile[np.isnan(pattern)] = np.nan
     return profile
 
 

@@ -23,7 +23,7 @@ from fls_gpu.kernels.jit import Array
 from fls_gpu.spans import SpanLists
 
 T = TypeVar("T")
-CPU_BATCH_CELLS = 1 << 21  # about what the processor's cache holds
+CPU_BATCH_CELLS = 1 << 20  # about what the processor's cache holds
 MAX_GPU_BATCH = 4096
 COLUMNS = schema.names((*schema.PLACE, *schema.PAPER_FEATURES, schema.SCORE))
 

@@ -122,18 +122,13 @@ def find_peaks(work: Workspace, batch: Batch, image: Array, settings: Segment) -
         level = round(settings.seed_sigma * noise.PER_SIGMA)
         work.run(scan_level, beams, image, settings.start_bin, level, peaks, counts)
     else:
+        window, top = settings.window_for(bins), np.iinfo(image.dtype).max
         work.run(
             scan_window,
             beams,
-            *(
-                image,
-                batch.valid,
-                settings.start_bin,
-                settings.window_for(bins),
-                settings.peak_height,
-            ),
+            *(image, batch.valid, settings.start_bin, window, min(settings.peak_height, top)),
             work.buffer("kept", image.dtype, bins + 1, beams),
-            work.buffer("state", np.int32, 2, beams),
+            work.buffer("state", np.int16 if window * top < 2**15 else np.int32, 2, beams),
             work.buffer("cursors", np.int32, beams, CURSOR_FIELDS),
             work.buffer("events", np.uint8, beams + 64),
             *(peaks, counts),

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, index, shared
 
 LANES = 32  # segments of one frame that are measured side by side
 FIELDS = (
@@ -47,7 +47,7 @@ def edge_table(bearing_edges: Array) -> Array:
 @shared
 def _corner(edges: Array, start: float, step: float, edge: int, b: int) -> tuple[float, float]:
     range_ = start + b * step
-    return range_ * edges[edge, SIN], range_ * edges[edge, COS]
+    return range_ * edges[index(edge), SIN], range_ * edges[index(edge), COS]
 
 
 @shared
@@ -60,27 +60,24 @@ def _hull_side(
     already in order of bearing, so one pass of the monotone chain finds a side.
     """
     chain_edge, chain_bin, extreme = scratch[HULL_EDGE], scratch[HULL_BIN], scratch[side]
-    n = 0
+    n, outward = 0, 1.0 if side == FAR else -1.0
+    x0 = y0 = x1 = y1 = 0.0  # the chain's last two corners
     for edge in range(left, right + 2):
-        before, after = extreme[max(edge - 1, left)], extreme[min(edge, right)]
+        before, after = extreme[index(max(edge - 1, left))], extreme[index(min(edge, right))]
         b = max(before, after) if side == FAR else min(before, after)
-        if b < 0 or b == UNSET:
-            continue
+        if b < 0 or b == UNSET or (side == NEAR and before == after and left < edge <= right):
+            continue  # no cell, or amid an arc that curves into the hull
         x, y = _corner(edges, start, step, edge, b)
-        while n >= 2:
-            x0, y0 = _corner(edges, start, step, chain_edge[n - 2], chain_bin[n - 2])
-            x1, y1 = _corner(edges, start, step, chain_edge[n - 1], chain_bin[n - 1])
-            turn = (x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)
-            if turn < 0 if side == FAR else turn > 0:
-                break
+        while n >= 2 and outward * ((x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)) >= 0:
             n -= 1
-        chain_edge[n], chain_bin[n] = edge, b
-        n += 1
-    area = 0.0
-    for i in range(1, n):
-        x0, y0 = _corner(edges, start, step, chain_edge[i - 1], chain_bin[i - 1])
+            x1, y1, last = x0, y0, index(max(n - 2, 0))
+            x0, y0 = _corner(edges, start, step, chain_edge[last], chain_bin[last])
+        chain_edge[index(n)], chain_bin[index(n)] = edge, b
+        x0, y0, x1, y1, n = x1, y1, x, y, n + 1
+    area = x0 = y0 = 0.0
+    for i in range(n):
         x1, y1 = _corner(edges, start, step, chain_edge[i], chain_bin[i])
-        area += x1 * y0 - x0 * y1
+        area, x0, y0 = area + x1 * y0 - x0 * y1, x1, y1
     return area / 2
 
 
@@ -100,20 +97,20 @@ def _measure(
         left, right = min(left, int(spans[i, 1])), max(right, int(spans[i, 2]) - 1)
     near, far = scratch[NEAR], scratch[FAR]
     for j in range(left, right + 1):
-        near[j], far[j] = UNSET, -1
+        near[index(j)], far[index(j)] = UNSET, -1
     count = total = squares = strength = np.int64(0)
     area = sx = sy = sxx = sxy = syy = perimeter = 0.0
     for i in range(len(spans)):
-        b, first, stop = spans[i, 0], spans[i, 1], spans[i, 2]
-        covered = 0.0
+        b, first, stop = spans[i, 0], index(spans[i, 1]), index(spans[i, 2])
+        samples, strengths, covered = image[index(b)], detection[index(b)], 0.0
         for j in range(first, stop):
-            sample = np.int64(image[b, j])
+            sample = np.int64(samples[j])
             total += sample
             squares += sample * sample
-            strength += np.int64(detection[b, j])
+            strength += np.int64(strengths[j])
             covered += edges[j, CHORD] * (far[j] == b)
             near[j], far[j] = min(near[j], b), b + 1
-        count += stop - first
+        count += np.int64(stop - first)
         r0 = start + b * step
         r1 = r0 + step
         squared = step * (r0 + r1)
@@ -170,8 +167,8 @@ def measure(
         own, row = spans[f, bounds[f, s] : bounds[f, s + 1]], rows[offsets[f, 0] + s]
         first = offsets[f, 1] + bounds[f, s]
         row[0], row[1], row[2] = f, first, first + len(own)
+        copy = packed[first : first + len(own)]
         for i in range(len(own)):
-            for field in range(3):
-                packed[first + i, field] = own[i, field]
+            copy[i, 0], copy[i, 1], copy[i, 2] = own[i, 0], own[i, 1], own[i, 2]
         start, step = ranges[f, 0], ranges[f, 1]
         _measure(images[f], detections[f], own, edges, start, step, scratch[f, lo], row)

@@ -17,7 +17,7 @@ from fls_gpu.kernels.bits import (
     lowest,
     population,
 )
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, index, shared
 
 Box = tuple[int, int, int, int]
 
@@ -32,7 +32,7 @@ TOO_LARGE = 1 << 30
 
 @shared
 def holds(bitmap: Array, b: int, j: int) -> bool:
-    return bool((bitmap[j >> 6, b] >> np.uint64(j & 63)) & ONE)
+    return bool((bitmap[index(j >> 6), index(b)] >> np.uint64(j & 63)) & ONE)
 
 
 @shared
@@ -72,11 +72,19 @@ def fill(
     queue[0] = left << 16 | near
     head, tail, wrap, size = 0, 1, len(queue) - 1, 0
     while head != tail:
-        entry = int(np.int64(queue[head & wrap]))
+        entry = int(np.int64(queue[index(head & wrap)]))
         head += 1
-        w, b = entry >> 16, entry & 0xFFFF
+        w, b = entry >> 16 & 0xFF, entry & 0xFFFF
         bits = fresh[w, b]
         fresh[w, b] = NONE
+        # First along the word itself, which saves visiting its neighbours once for every hop.
+        rest = at_least(cells, b * beams + 64 * w, first_bits(beams - 64 * w) & ~seen[w, b], level)
+        wide = _widen(bits, reach)
+        while wide & rest:
+            bits |= wide & rest
+            rest &= ~wide
+            wide = _widen(bits, reach)
+        seen[w, b] |= bits
         near, far, left, right = min(near, b), max(far, b), min(left, w), max(right, w)
         size += population(bits)
         if trial:
@@ -90,19 +98,19 @@ def fill(
         last = w + 1 if spill_right > 0 and w + 1 < words else w
         for v in range(first, last + 1):
             if v == w:
-                within = _widen(bits, reach)
+                within = wide
             elif v < w:
                 within = ALL << np.uint64(64 - spill_left)
             else:
                 within = first_bits(spill_right)
             within &= first_bits(beams - 64 * v)
+            old, new = seen[index(v)], fresh[index(v)]
             for a in range(max(b - reach, 0), min(b + reach + 1, bins)):
-                found = at_least(cells, a * beams + 64 * v, within & ~seen[v, a], level)
-                if found:
-                    queue[tail & wrap] = v << 16 | a
-                    tail += int(fresh[v, a] == NONE)
-                    seen[v, a] |= found
-                    fresh[v, a] |= found
+                found = at_least(cells, a * beams + 64 * v, within & ~old[a], level)
+                queue[index(tail & wrap)] = v << 16 | a  # kept only if the tail moves: no branch
+                tail += int((found != NONE) & (new[a] == NONE))
+                old[a] |= found
+                new[a] |= found
     return (size if size <= max_size else TOO_LARGE), (near, far, left, right)
 
 
@@ -110,8 +118,8 @@ def fill(
 def move_seen(maps: Array, box: Box, kind: int, trial: int) -> None:
     """Add the filled region to the bitmap `kind`, and clear it from SEEN."""
     near, far, left, right = box
-    for w in range(left, right + 1):
-        for b in range(near, far + 1):
+    for w in range(max(left, 0), right + 1):
+        for b in range(max(near, 0), far + 1):
             if trial and maps[STAMP, w, b] != np.uint64(trial):
                 maps[STAMP, w, b] = trial
                 maps[FITTED, w, b] = maps[FAILED, w, b] = NONE
@@ -126,12 +134,12 @@ def write_spans(maps: Array, box: Box, spans: Array, count: int) -> int:
     for b in range(near, far + 1):
         carry, inside = NONE, 0
         for w in range(left, right + 1):
-            word = maps[SEEN, w, b]
+            word = maps[SEEN, index(w), index(b)]
             edges = word ^ (word << ONE | carry)
             carry = word >> np.uint64(63)
             while edges:
-                spans[count, 0] = b
-                spans[count, 1 + inside] = 64 * w + lowest(edges)
+                spans[index(count), 0] = b
+                spans[index(count), 1 + inside] = 64 * w + lowest(edges)
                 count += inside
                 inside ^= 1
                 edges &= edges - ONE

@@ -7,7 +7,7 @@ holds -1.
 
 import numpy as np
 
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, index, shared
 
 MARGIN = 16  # also the distance at which a bright echo hides its own ringing and side lobes
 RINGING_SIGMA = 12  # anything stronger is an echo of its own
@@ -69,7 +69,7 @@ def tile_means(
             left, right = column * wide, min((column + 1) * wide, beams)
             middle, total = (left + right) // 2, np.int64(0)
             for j in range(left, right):
-                total += sums[f, j]
+                total += sums[f, index(j)]
             inside = valid[f, 0, middle] < (t + 1) * deep and t * deep < valid[f, 1, middle]
             out[f, t, column] = total / ((right - left) * ((deep + 1) // 2)) if inside else -1
 
@@ -177,8 +177,8 @@ def spread(f: int, lo: int, hi: int, tiles: Array, tile: int, out: Array) -> Non
     for j in range(lo, hi):
         left, right, weight = _between(j, tile, tiles.shape[2])
         for t in range(tiles.shape[1]):
-            mixed = np.float64(tiles[f, t, left]) * (64 - weight)
-            out[f, t, j] = (mixed + np.float64(tiles[f, t, right]) * weight) / 64
+            mixed = np.float64(tiles[f, t, index(left)]) * (64 - weight)
+            out[f, t, index(j)] = (mixed + np.float64(tiles[f, t, index(right)]) * weight) / 64
 
 
 @shared
@@ -221,9 +221,9 @@ def normalise(
             _around(smoothed[f], b, lo, hi, reach),
             _around(smoothed[f], b, lo, hi, MARGIN),
         )
-        result = out[f, b, lo:hi]
+        result, share = out[f, b, lo:hi], np.int32(weight & 63)
         for j in range(hi - lo):
-            level = np.int32(near[j] + (np.int32((far[j] - near[j]) * weight) >> 6))
+            level = np.int32(near[j] + (np.int32(np.int32(far[j] - near[j]) * share) >> 6))
             excess = np.int32(np.int32(row[j]) - level)
             counts = np.int32(min(np.float32(excess) * gain[j], np.float32(255)))
             limit = np.int32(2 * excess + level)

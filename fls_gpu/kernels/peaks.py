@@ -80,9 +80,10 @@ def scan_window(
     the true window's sum, so it finds every place where a peak may start; only there is the sum
     completed with the older samples. Inside a peak the window is frozen, and so is `limit`, the
     lowest sample that continues it. `kept` is the image with its peaks zeroed, and one zero row.
+    The type of `state` must hold a window of the brightest samples.
     """
     image, peaks, counts = images[f], all_peaks[f], all_counts[f]
-    bins = image.shape[0]
+    bins, narrow = image.shape[0], state.dtype.type
     total, limit, event = state[f, 0, lo:hi], state[f, 1, lo:hi], events[f, lo:]
     for j in range(hi - lo):
         total[j] = limit[j] = counts[lo + j] = kept[f, bins, lo + j] = 0
@@ -91,29 +92,29 @@ def scan_window(
     for b in range(start_bin, bins):
         row, new = image[b, lo:hi], kept[f, b, lo:hi]
         old = kept[f, b - window if b - window >= start_bin else bins, lo:hi]
-        most = np.int32(min(window, b - start_bin))
+        most = narrow(min(window, b - start_bin))
         for j in range(hi - lo):
-            sample = np.int32(row[j])
+            sample = narrow(row[j])
             inside = limit[j] > 0
             continues = inside & (sample >= limit[j])
-            may_start = np.int32(np.int32(sample - height) * most) > total[j]
+            may_start = narrow(narrow(sample - height) * most) > total[j]
             event[j] = (inside | may_start) & (not continues)
-            entering = np.int32(0) if continues else sample
+            entering = narrow(0) if continues else sample
             new[j] = entering
-            total[j] += entering - np.int32(old[j])
+            total[j] += entering - narrow(old[j])
         for base in range(0, hi - lo, 64):
             pending = at_least(event, base, first_bits(hi - lo - base), 1)
             while pending:
-                j = base + lowest(pending)
+                j = index(base + lowest(pending))
                 pending &= pending - ONE
-                beam = lo + j
+                beam = lo + int(np.int64(j))
                 cursor = cursors[f, index(beam)]
                 if limit[j] > 0:
                     cursor[SKIPPED] += _close(image, beam, b, peaks, counts)
                     limit[j] = 0
                     continue
                 first = max(start_bin, int(valid[f, 0, index(beam)]))
-                oldest = _oldest_bin(b, window, peaks[:, index(beam)], counts[beam], cursor)
+                oldest = _oldest_bin(b, window, peaks[:, index(beam)], counts[index(beam)], cursor)
                 n = window - max(first - oldest, 0)
                 bright = np.int64(row[j])
                 whole = np.int64(total[j]) - bright + np.int64(old[j])
@@ -121,7 +122,7 @@ def scan_window(
                     whole += _sum(kept[f, :, index(beam)], max(oldest, first), b - window, cursor)
                 if n > 0 and (bright - height) * n > whole:
                     limit[j] = height + np.uint32(whole) // np.uint32(n) + 1
-                    peaks[counts[beam], beam, START] = b
+                    peaks[index(counts[index(beam)]), index(beam), START] = b
                     new[j] = 0
                     total[j] -= bright
     for j in range(hi - lo):
@@ -156,5 +157,5 @@ def scan_level(
                 if (inside >> np.uint64(bit)) & ONE:
                     _close(image, base + bit, b, peaks, counts)
                 else:
-                    peaks[counts[base + bit], base + bit, START] = b
+                    peaks[index(counts[index(base + bit)]), index(base + bit), START] = b
             inside = now

@@ -19,7 +19,7 @@ from fls_gpu.kernels.fill import (
     move_seen,
     write_spans,
 )
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, index, shared
 from fls_gpu.kernels.peaks import LEVEL, SEED, START, STOP
 
 OPEN, FITS, FLOODS = range(3)  # verdicts on a seed
@@ -70,11 +70,15 @@ def _sort_by_level(seeds: Array, n: int, tally: Array) -> None:
             tally[digit] = 0
         for i in range(n):
             tally[(source[i] >> shift & 255) + 1] += 1
+        if byte and tally[1] == n:  # every level has 8 bits
+            for i in range(n):
+                target[i] = source[i]
+            return
         for digit in range(256):
             tally[digit + 1] += tally[digit]
         for i in range(n):
             digit = source[i] >> shift & 255
-            target[tally[digit]] = source[i]
+            target[index(tally[digit])] = source[i]
             tally[digit] += 1
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, index, shared
 
 
 @shared
@@ -23,18 +23,25 @@ def _sum_across(row: Array, lo: int, hi: int, radius: int, sums: Array) -> None:
     first = min(max(lo, radius), hi)
     stop = max(min(hi, len(row) - radius), first)
     inner, own = sums[first:stop], row[first:stop]
-    for j in range(stop - first):
-        inner[j] = own[j]
-    for step in range(1, radius + 1):
+    if radius < 2:
+        for j in range(stop - first):
+            inner[j] = own[j]
+    else:  # the usual five in one pass
+        five = row[first - 2 : stop + 2]
+        for j in range(stop - first):
+            outer = np.int32(five[j]) + np.int32(five[j + 4])
+            inner[j] = outer + np.int32(five[j + 1]) + np.int32(five[j + 2]) + np.int32(five[j + 3])
+    for step in range(1 if radius < 2 else 3, radius + 1):
         left, right = row[first - step : stop - step], row[first + step : stop + step]
         for j in range(stop - first):
             inner[j] += np.int32(left[j]) + np.int32(right[j])
     for edge in range(hi - lo - (stop - first)):
         j = lo + edge if lo + edge < first else lo + edge + stop - first
-        total = np.int64(0)
-        for step in range(-radius, radius + 1):
-            total += np.int64(row[min(max(j + step, 0), len(row) - 1)])
-        sums[j] = total
+        total = np.int64(row[0]) * max(radius - j, 0)
+        total += np.int64(row[len(row) - 1]) * max(j + radius + 1 - len(row), 0)
+        for i in range(max(j - radius, 0), min(j + radius + 1, len(row))):
+            total += np.int64(row[index(i)])
+        sums[index(j)] = total
 
 
 @shared
