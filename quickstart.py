@@ -16,7 +16,7 @@ PYTHON = HOME / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TASKS = {
     "demo": ("", [["fls_gpu.cli", "demo"]]),
     "test": ("[test]", [["pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]]),
-    "lint": ("[test,lint]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
+    "lint": ("[test,lint,cnn]", [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"]]),
 }
 
 

@@ -39,18 +39,17 @@ def run(
     model: Annotated[str | None, Option(metavar="FILE", help="Classify with this model.")] = None,
     pattern: Annotated[str | None, Option(metavar="FILE", help="A saved pattern.")] = None,
     name: Annotated[str | None, Option("--run", metavar="NAME", help="Name the run.")] = None,
+    top: Annotated[int | None, Option(help="A detector's boxes kept in a frame.")] = None,
+    min_score: Annotated[float | None, Option(help="A detector's weakest box kept.")] = None,
     device: Device = "auto",
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Find and measure the segments of every frame. Repeating it resumes."""
+    options = {name: value for name, value in locals().items() if name != "assignments"}
     from fls_gpu.config import parse_overrides
 
-    where: dict[str, Any] = {"device": device, "workers": workers, "scheduler": scheduler}
-    overrides = parse_overrides(assignments or [])
-    print_runs(
-        fls_gpu.run(archives, config, overrides, model=model, pattern=pattern, name=name, **where)
-    )
+    print_runs(fls_gpu.run(overrides=parse_overrides(assignments or []), **options))
 
 
 def print_runs(runs: list[Any]) -> None:

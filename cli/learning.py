@@ -13,7 +13,7 @@ from .options import Archive, Device, Json, RunName, Scheduler, Workers
 
 app = typer.Typer()
 
-METHODS = "auto|knn|svm|forest|logistic"
+METHODS = "auto|knn|svm|forest|logistic|patch-cnn|segment-cnn|detector"
 Sources = Annotated[list[str], Argument(help="Labelled archives, or tables with a label column.")]
 Features = Annotated[
     str | None, Option(metavar="paper|all|NAME,...", help="What to learn from; by default all.")
@@ -65,10 +65,23 @@ def train(
     workers: Workers = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Train a classifier. An archive with no run is run first."""
+    """Train a classifier or a network. An archive with no run is run first."""
     model = fls_gpu.train(**_arguments(**locals()))
     rows = ", ".join(f"{name} {count:,}" for name, count in model.training["rows"].items())
-    print(f"{output}: {model.method} on {len(model.features)} features\n{rows}")
+    if model.features:
+        print(f"{output}: {model.method} on {len(model.features)} features\n{rows}")
+    else:
+        held = ", ".join(f"{name} {value:.3f}" for name, value in model.training["figures"].items())
+        print(f"{output}: {model.method}; its curves are in {output}.png\n{rows}\nHeld out: {held}")
+
+
+@app.command("export-onnx")
+def export_onnx(
+    model: Annotated[str, Argument(help="A network from `fls train`.")],
+    output: Annotated[str, Option("--output", "-o", help="The ONNX file.")],
+) -> None:
+    """Write a network as ONNX, checked against PyTorch."""
+    print(f"{output}: within {fls_gpu.export_onnx(model, output):.1g} of PyTorch")
 
 
 @app.command()

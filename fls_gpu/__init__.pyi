@@ -16,6 +16,7 @@ from .pipeline.import_labels import import_labels as import_labels
 from .pipeline.info import info as info
 from .pipeline.ingest import ingest as ingest
 from .pipeline.nav import nav as nav
+from .pipeline.networks import export_onnx as export_onnx
 from .pipeline.patterns import pattern as pattern
 from .pipeline.results import read_segments as read_segments
 from .pipeline.run import classify as classify

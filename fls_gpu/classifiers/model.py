@@ -65,6 +65,9 @@ class Model:
     doubt: float
     members: tuple[Member, ...]
 
+    family = "features"  # in the model file
+    finds = False  # it classifies segments, and finds none
+
     @property
     def method(self) -> str:
         return "+".join(member.kind for member in self.members)

@@ -3,6 +3,7 @@
 import json
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ from fls_gpu.tables import replacing
 
 FORMAT = "fls-gpu model"
 VERSION = 1
-FAMILY = "features"  # what the model reads; a network that reads pixels is another family
 MOST_BYTES = 2**31
 # What zipfile, NumPy and json raise on damaged input, and what a wrong header leads to.
 DAMAGE = (
@@ -26,26 +26,31 @@ DAMAGE = (
 )
 
 
-def save_model(model: Model, path: str | Path) -> None:
-    """Write the model. The file appears whole or not at all."""
+def save_model(model: Any, path: str | Path) -> None:
+    """Write a model of any family. The file appears whole or not at all."""
     header, arrays = model.contents()
-    header |= {"format": FORMAT, "version": VERSION, "family": FAMILY, "digest": model.digest}
+    header |= {"format": FORMAT, "version": VERSION, "family": model.family, "digest": model.digest}
     text = np.frombuffer(json.dumps(header).encode(), np.uint8)
     with replacing(Path(path)) as partial, partial.open("wb") as file:
         np.savez_compressed(file, header=text, **arrays)
 
 
-def load_model(path: str | Path) -> Model:
-    """Read a model, running nothing that is in the file."""
+def load_model(path: str | Path, **families: Callable[[dict[str, Any], Any], Any]) -> Any:
+    """Read a model, running nothing that is in the file.
+
+    `families` build other models than those of features, from the header and the arrays.
+    """
     try:
         with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as stored:
             parts = zipfile.ZipFile(file).infolist()
             _require(sum(part.file_size for part in parts) <= MOST_BYTES, "size")
             header = json.loads(stored["header"].tobytes())
             _require(header["format"] == FORMAT, "format")
+            if header["version"] <= VERSION and header["family"] in families:
+                return families[header["family"]](header, stored)
             if (
                 header["version"] > VERSION
-                or header["family"] != FAMILY
+                or header["family"] != Model.family
                 or any(member["kind"] not in KINDS for member in header["members"])
             ):
                 raise ModelError(f"{path} was written by a newer fls-gpu. Upgrade to use it.")

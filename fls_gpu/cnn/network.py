@@ -21,7 +21,7 @@ def require(*modules: str) -> None:
     if missing := [name for name in ("torch", "safetensors", *modules) if not find_spec(name)]:
         raise ModelError(
             f"Neural networks need {', '.join(missing)}. Install the extra cnn: "
-            "pip install 'fls-gpu[cnn]'."
+            "in a checkout, pip install '.[cnn]'."
         )
 
 

@@ -19,7 +19,7 @@ def export_onnx(network: Network, path: str | Path) -> float:
     Differences are relative for outputs above 1. docs/networks.md describes inputs and outputs.
     """
     require("onnx", "onnxruntime", "onnxscript")
-    import onnxruntime  # type: ignore[import-untyped]
+    import onnxruntime
     import torch
 
     from fls_gpu.cnn.engine import restored

@@ -1,48 +1,59 @@
 """Scores the finding and the classifying of labelled objects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from fls_gpu import classifiers, schema
+import pandas as pd
+
+from fls_gpu import classifiers, cnn, schema
 from fls_gpu.classifiers import Examples, Model, Scores
 from fls_gpu.classifiers.candidates import check_options
 from fls_gpu.errors import SettingsError
+from fls_gpu.pipeline import networks
 from fls_gpu.pipeline.examples import feature_names, gather, marks
-from fls_gpu.pipeline.models import as_model, checked, differences
+from fls_gpu.pipeline.models import AnyModel, as_model, checked, differences
 from fls_gpu.pipeline.outputs import safe_output
 from fls_gpu.pipeline.recall import detection_scores, detection_text
+from fls_gpu.pipeline.run import run as start_run
 from fls_gpu.pipeline.sources import open_sources, with_runs
 from fls_gpu.progress import log
 from fls_gpu.store.archive import Archive, Location
 from fls_gpu.store.runs import Run
 
-__all__ = ["Evaluation", "detection_scores", "evaluate"]
+SEEN = "nothing: the model was trained on some of this data"
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Either part may be missing. `seen` says that the model was trained on some of the data."""
+    """Any part may be missing. `seen` says that the model was trained on some of the data.
+
+    `figures` are a network's own, by name.
+    """
 
     classes: Scores | None
     detection: dict[str, Any] | None
     seen: bool = False
+    figures: dict[str, Any] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        """The keys of `Scores.to_dict`, `seen_in_training` and `detection`."""
-        found = self.classes.to_dict() | {"seen_in_training": self.seen} if self.classes else {}
+        """The keys of `Scores.to_dict` or `figures`, `seen_in_training` and `detection`."""
+        found = self.classes.to_dict() if self.classes else self.figures
+        found = found | {"seen_in_training": self.seen} if found else {}
         return found | ({"detection": self.detection} if self.detection else {})
 
     def to_text(self) -> str:
         parts = [self.classes.to_text()] if self.classes else []
+        if self.figures:
+            parts.append(pd.Series(self.figures).to_string(float_format="{:.3f}".format))
         return "\n\n".join(parts + ([detection_text(self.detection)] if self.detection else []))
 
 
 def evaluate(
     sources: Location | Archive | Sequence[Location | Archive],
     method: str | None = None,
-    model: Model | Location | None = None,
+    model: "AnyModel | Location | None" = None,
     *,
     run: str | None = None,
     features: str | Sequence[str] | None = None,
@@ -72,8 +83,12 @@ def evaluate(
         raise SettingsError("--detection classifies nothing. Leave out it, or the other options.")
     if pair and not studies:
         raise SettingsError("--pair chooses the decision map of the studies. Add --studies DIR.")
-    check_options(method or "auto", options)
     loaded = None if model is None else as_model(model)
+    neural = method in cnn.METHODS or isinstance(loaded, cnn.Network)
+    if neural and (features or studies or (confusion and (not loaded or loaded.finds))):
+        raise SettingsError("This network has no features or matrix. Leave out those options.")
+    if not neural:
+        check_options(method or "auto", options)
     names, opened = feature_names(loaded.features if loaded else features), open_sources(sources)
     read = [*opened, *(path for path in (scenes, model) if isinstance(path, str | Path))]
     confusion = confusion and safe_output(confusion, read)
@@ -85,8 +100,21 @@ def evaluate(
         if isinstance(archive, Archive):
             checked(archive, loaded)
     where: dict[str, Any] = {"device": device, "workers": workers, "scheduler": scheduler}
+    if method in cnn.METHODS:  # a network is trained once, on all but some held-out scenes
+        choices = {"run": run, "scenes": scenes, "seed": seed, **where}
+        archives = networks.only_archives(opened)
+        done = networks.fit_on_archives(
+            archives, method, options | {"rejoin": 1}, **choices
+        ).training
+        return Evaluation(None, None, figures=done["figures"] | {"held_out": done["held_out"]})
+    if isinstance(loaded, cnn.Network) and loaded.finds:
+        archives = networks.only_archives(opened)
+        runs = start_run(archives, model=loaded, name=run, **where)
+        figures = cnn.score_network(loaded, cnn.read_labelled(archives), device)
+        seen = _noted(networks.has_seen(loaded, archives))
+        return Evaluation(None, _detection(runs, ignore or (), top, detection), seen, figures)
     trained_with = loaded.settings.get("config") if loaded else None
-    found = with_runs(opened, run, trained_with, **where)
+    found = with_runs(opened, run, trained_with, detection and not loaded, **where)
     runs = [one for one in found if isinstance(one, Run)]
     for one in runs:
         if keys := differences(trained_with or {}, one.record["settings"]):
@@ -95,14 +123,19 @@ def evaluate(
     if detection:
         return Evaluation(None, finding)
 
-    examples = gather(found, names, scenes=scenes, **where)
-    if loaded:
+    if isinstance(loaded, cnn.Network):
+        seen = networks.has_seen(loaded, networks.only_archives(opened))
+        scores = networks.score_segments(loaded, runs, device)
+    elif loaded:
+        examples = gather(found, names, scenes=scenes, **where)
         scores, seen = _score(loaded, examples, device)
     else:
+        examples = gather(found, names, scenes=scenes, **where)
         choices = {"split": split, "folds": folds, "features": names, "seed": seed, **options}
         log.info("Cross-validating on %d labelled segments.", len(examples.table))
         scores = classifiers.cross_validate(examples, method or "auto", device=device, **choices)
         seen = False
+    scores = replace(scores, held_out=SEEN) if _noted(seen) else scores
     if confusion:
         classifiers.draw_confusion(scores, Path(confusion))
     if studies:
@@ -128,10 +161,13 @@ def _detection(
 def _score(model: Model, examples: Examples, device: str) -> tuple[Scores, bool]:
     scores = classifiers.score(model, examples, device=device)
     pairs = zip(model.training.get("marks", ()), marks(examples), strict=False)
-    if seen := any(not {*ours}.isdisjoint(theirs) for ours, theirs in pairs):
+    return scores, any(not {*ours}.isdisjoint(theirs) for ours, theirs in pairs)
+
+
+def _noted(seen: bool) -> bool:
+    if seen:
         log.warning(
             "The model was trained on some of these segments or frames, so its scores are too "
             "high. Score it on other data, or cross-validate with --method."
         )
-        scores = replace(scores, held_out="nothing: the model was trained on some of this data")
-    return scores, seen
+    return seen

@@ -68,7 +68,8 @@ def gather(
             else _of_table(source, origins)
             for source in sources
         ]
-        sets = with_scenes(sources, sets, scenes, dask)
+        places = [one.archive if isinstance(one, Run) else one for one in sources]
+        sets = with_scenes(places, sets, scenes, dask)
     examples = combine(sets)
     table = examples.table.assign(label=one_spelling(examples.table["label"]))
     return Examples(table, examples.unit, model_settings(runs[0]) if runs else {})
@@ -87,13 +88,11 @@ def _of_table(path: Path, origins: Sequence[str]) -> Examples:
     return replace(examples, table=table).labelled()
 
 
-def _of_run(
-    run: Run, origins: Sequence[str], extras: bool, device: str, dask: Scheduler
-) -> Examples:
+def labelled_parts(run: Run, origins: Sequence[str]) -> dict[int, pd.DataFrame]:
+    """The rows that have a label of these origins, by part, indexed by their places in it."""
     archive = run.archive
     frames = archive.labels.frames()
-    frames = frames[frames < run.frames]
-    parts, counts = np.unique(frames - frames % PART_FRAMES, return_counts=True)
+    parts = np.unique(frames[frames < run.frames] // PART_FRAMES * PART_FRAMES)
     # Labels are read here, since workers may not see a remote archive's label file.
     tables, left_out = {}, 0
     for part in parts.tolist():
@@ -109,10 +108,17 @@ def _of_run(
             "label. Look at a labelled frame with `fls show`, and run with settings that find "
             "its objects."
         )
+    return tables
+
+
+def _of_run(
+    run: Run, origins: Sequence[str], extras: bool, device: str, dask: Scheduler
+) -> Examples:
+    archive, tables = run.archive, labelled_parts(run, origins)
     if extras:
         dask.require(run.files)
-        sizes = dict(zip(parts.tolist(), counts.tolist(), strict=True))
-        with progress("features", sum(sizes[part] for part in tables)) as bar:
+        sizes = {part: table["frame"].nunique() for part, table in tables.items()}
+        with progress("features", sum(sizes.values())) as bar:
 
             def keep(result: tuple[int, pd.DataFrame]) -> None:
                 tables[result[0]] = result[1]
@@ -148,8 +154,10 @@ def marks(examples: Examples) -> list[list[int]]:
     digests = (
         table["digest"].dropna().astype(str) if "digest" in table else pd.Series([], dtype=str)
     )
-    hashes = (
-        pd.util.hash_pandas_object(own, index=False).to_numpy() >> 11  # JSON keeps 53 bits
-        for own in (table[names].astype(np.float32), digests)
-    )
-    return [np.unique(own).tolist() for own in hashes]
+    return [hashes(table[names].astype(np.float32)), hashes(digests)]
+
+
+def hashes(rows: Any) -> list[int]:
+    """The distinct hashes of a table's or a column's rows, in order. JSON keeps 53 bits."""
+    found = pd.util.hash_pandas_object(rows, index=False).to_numpy() >> 11
+    return sorted({*found.tolist()})

@@ -1,7 +1,7 @@
 """Whether a model suits an archive or a run."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from fls_gpu import schema
 from fls_gpu.config import Config, load_config
@@ -11,15 +11,22 @@ from fls_gpu.store.runs import Run
 
 if TYPE_CHECKING:
     from fls_gpu.classifiers import Model
+    from fls_gpu.cnn import Network
 
+AnyModel: TypeAlias = "Model | Network"
 SITE = {"segment.exclude": [], "segment.start_bin": 0}  # these belong to a place, not to a model
 INCIDENTAL = (*SITE, "features.extra")
 
 
-def as_model(model: "Model | Location") -> "Model":
+def as_model(model: "AnyModel | Location") -> AnyModel:
+    """A classifier or a network, read from its file if need be."""
     from fls_gpu.classifiers import Model, load_model
+    from fls_gpu.cnn import Network
 
-    return model if isinstance(model, Model) else load_model(model)  # type: ignore[arg-type]
+    if isinstance(model, Model | Network):
+        return model
+    loaded: AnyModel = load_model(str(model), network=Network.from_contents)
+    return loaded
 
 
 def model_settings(run: Run) -> dict[str, Any]:
@@ -43,7 +50,7 @@ def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> list[str]
     ]
 
 
-def checked(archive: Archive, model: "Model | None") -> Archive:
+def checked(archive: Archive, model: "AnyModel | None") -> Archive:
     """The archive, if its units and sample types are those that the model learned."""
     if model is None:
         return archive

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,13 +16,11 @@ from fls_gpu.detection.detector import COLUMNS, Detector, Frames, Segments
 from fls_gpu.detection.transfer import own_stream, staging
 from fls_gpu.kernels.jit import Array
 from fls_gpu.pipeline.background import backgrounds
+from fls_gpu.pipeline.models import AnyModel
 from fls_gpu.store import index, patterns
 from fls_gpu.store.files import Files
 from fls_gpu.store.groups import Group
-from fls_gpu.store.runs import PATTERN, Run
-
-if TYPE_CHECKING:
-    from fls_gpu.classifiers import Model
+from fls_gpu.store.runs import PATTERN, SIDES, Run
 
 DECODE_BYTES = {"cpu": 16 << 20, "cuda": 256 << 20}
 EXTRAS = schema.names(schema.EXTRA_FEATURES)
@@ -34,8 +32,10 @@ class Done:
     device: str
 
 
-def process_part(run: Run, part: int, fresh: bool, model: "Model | None", device: str) -> Done:
+def process_part(run: Run, part: int, fresh: bool, model: "AnyModel | None", device: str) -> Done:
     """Find a part's segments if it is `fresh`, and classify them if there is a model."""
+    if model and model.finds:
+        return _find_boxes(run, part, model, device)
     chosen = choose_device(device)
     needs = [name for name in EXTRAS if model and name in model.features]
     with own_stream(chosen):
@@ -45,11 +45,33 @@ def process_part(run: Run, part: int, fresh: bool, model: "Model | None", device
             table = run.segments(part)
             table = with_extras(run, part, table, chosen) if needs else table
         if model:
-            run.write(f"classes/{model_key(model)}", part, model.predict(table, chosen.kind))
+            classes = _classes(run, part, table, model, device)
+            run.write(f"classes/{model_key(model)}", part, classes)
     return Done(run.stop(part) - part, chosen.kind)
 
 
-def model_key(model: "Model") -> str:
+def _classes(run: Run, part: int, table: pd.DataFrame, model: Any, device: str) -> Any:
+    if model.features:
+        return model.predict(table, device)
+    from fls_gpu.cnn import classify_segments
+
+    rows = run.archive.index(part, run.stop(part))
+    return classify_segments(model, run.archive, rows, table["frame"], run.cells(part), device)
+
+
+def _find_boxes(run: Run, part: int, network: Any, device: str) -> Done:
+    from fls_gpu.cnn import find_objects
+    from fls_gpu.cnn.engine import torch_device
+
+    rows, classes = run.archive.index(part, run.stop(part)), list(SIDES["classes"])
+    boxes = Segments(*find_objects(network, run.archive, rows, device))
+    table = _table(run, rows, boxes)
+    run.write(f"classes/{model_key(network)}", part, table[classes].astype({"class": "str"}))
+    run.write_segments(part, table.drop(columns=classes), boxes.cells)
+    return Done(len(rows), torch_device(device))
+
+
+def model_key(model: AnyModel) -> str:
     return model.digest[:16]
 
 
@@ -61,15 +83,18 @@ def _segment(run: Run, part: int, device: Device, describe: bool) -> pd.DataFram
             segments = segments.described(detector, frames)
         found.append(segments.numbered(numbers))
     segments = Segments.join(found)
-    places = segments.columns["frame"] - part
-    units = pd.Series([group.geometry.unit for group in run.archive.groups]).take(
-        rows["group"].to_numpy()
-    )
-    per_frame = {"time": rows["time"], "source": rows["source"], "unit": units}
-    table = segments.table(**{name: own.array.take(places) for name, own in per_frame.items()})
+    table = _table(run, rows, segments)
     kept = table if stored else table.drop(columns=EXTRAS, errors="ignore")
     run.write_segments(part, kept, segments.cells)
     return table
+
+
+def _table(run: Run, rows: pd.DataFrame, segments: Segments) -> pd.DataFrame:
+    """A part's segments, with what its index rows say of their frames."""
+    places = segments.columns["frame"] - rows["frame"].iloc[0]
+    units = pd.Series([group.geometry.unit for group in run.archive.groups])
+    per_frame = {"time": rows["time"], "source": rows["source"], "unit": units[rows["group"]]}
+    return segments.table(**{name: own.array.take(places) for name, own in per_frame.items()})
 
 
 def with_extras(run: Run, part: int, table: pd.DataFrame, device: Device) -> pd.DataFrame:

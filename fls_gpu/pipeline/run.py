@@ -4,14 +4,14 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from fls_gpu import __version__
 from fls_gpu.backend import choose_device
 from fls_gpu.config import PRESETS, Config, ConfigSource, load_config
-from fls_gpu.errors import ArchiveError
+from fls_gpu.errors import ArchiveError, ModelError, SettingsError
 from fls_gpu.pipeline.many import Several
-from fls_gpu.pipeline.models import as_model, checked, differences, elsewhere
+from fls_gpu.pipeline.models import AnyModel, as_model, checked, differences, elsewhere
 from fls_gpu.pipeline.parts import Done, model_key, process_part
 from fls_gpu.pipeline.patterns import archive_patterns, read_patterns
 from fls_gpu.pipeline.scheduler import Scheduler, connect
@@ -22,9 +22,6 @@ from fls_gpu.store.lock import locked
 from fls_gpu.store.runs import PATTERN, Run, check_name, find_run, now, open_run
 from fls_gpu.store.shards import digest
 
-if TYPE_CHECKING:
-    from fls_gpu.classifiers import Model
-
 LIBRARIES = ("numpy", "numba", "dask", "pandas", "pyarrow")
 
 
@@ -33,9 +30,11 @@ def run(
     config: ConfigSource | None = None,
     overrides: Mapping[str, Any] | None = None,
     *,
-    model: "Model | Location | None" = None,
+    model: "AnyModel | Location | None" = None,
     pattern: Location | None = None,
     name: str | None = None,
+    top: int | None = None,
+    min_score: float | None = None,
     device: str = "auto",
     workers: int | None = None,
     scheduler: Any = None,
@@ -44,8 +43,17 @@ def run(
 
     Without `config` the settings are those that the model was trained with, or `default`.
     Without `pattern`, one for each sonar setting is taken over all the archives.
+    A network that finds boxes needs neither; `top` and `min_score` limit the boxes that it keeps.
     """
-    loaded = None if model is None else as_model(model)
+    loaded: Any = None if model is None else as_model(model)
+    finder = None
+    if loaded and loaded.finds:
+        if config or overrides or pattern:
+            raise SettingsError(f"A {loaded.method} takes no --config, --set or --pattern.")
+        finder = loaded = loaded.keeping(top, min_score)
+        overrides = {"enhance.method": "none"}
+    elif top is not None or min_score is not None:
+        raise SettingsError("--top and --min-score are for a detector. Give one as --model.")
     if config is None and loaded and "config" in loaded.settings:
         log.info("Using the settings that the model was trained with; --config chooses others.")
         config = elsewhere(loaded.settings["config"])
@@ -56,8 +64,10 @@ def run(
     opened = several.map(lambda archive: checked(open_archive(archive), loaded))
     steady = settings.enhance.method != "none" and settings.scene.mount == "moving"
     given = read_patterns(pattern) if pattern is not None else None
-    with connect(workers, scheduler, device) as dask:
-        _announce(device, scheduler)
+    # PyTorch finds its own device, and needs no CuPy.
+    with connect(workers, scheduler, "auto" if finder and device == "cuda" else device) as dask:
+        if not finder:
+            _announce(device, scheduler)
         if steady and given is None:
             found = several.map(lambda one: (one, archive_patterns(one, dask)), opened)
             opened = [archive for archive, _ in found]
@@ -66,7 +76,7 @@ def run(
         def one_run(archive: Archive) -> Run:
             own = [patterns.pattern_for(g, given or []) for g in archive.groups] if steady else []
             own = list(dict.fromkeys(own))
-            wanted = _plan(archive, settings, own, name)
+            wanted = _plan(archive, settings, own, finder, name)
             with locked(wanted.files):
                 return complete(_begin(wanted, own), loaded, device, dask)
 
@@ -77,7 +87,7 @@ def run(
 
 def classify(
     archives: Location | Archive | Sequence[Location | Archive],
-    model: "Model | Location",
+    model: "AnyModel | Location",
     *,
     run: str | None = None,
     device: str = "auto",
@@ -86,11 +96,18 @@ def classify(
 ) -> list[Run]:
     """Give the segments of finished runs their classes, without segmenting again."""
     loaded, several = as_model(model), Several(archives)
+    if loaded.finds:
+        raise ModelError(f"A {loaded.method} finds its own boxes. Use `fls run --model`.")
     opened = several.map(lambda archive: open_run(checked(open_archive(archive), loaded), run))
     with connect(workers, scheduler, device) as dask:
         _announce(device, scheduler)
 
         def one_run(finished: Run) -> Run:
+            if finished.record["finder"]:
+                raise ModelError(
+                    f"The run {finished.name} holds a network's boxes, which have their classes. "
+                    "Name a run of segments with --run, or use `fls run --model`."
+                )
             with locked(finished.files):
                 return complete(open_run(finished.archive, finished.name), loaded, device, dask)
 
@@ -105,20 +122,27 @@ def _announce(device: str, scheduler: Any) -> None:
         log.info("Using the %s: %s.", "GPU" if chosen.kind == "cuda" else "CPU", chosen.reason)
 
 
-def _plan(archive: Archive, config: Config, own: list[patterns.Pattern], name: str | None) -> Run:
+def _plan(
+    archive: Archive,
+    config: Config,
+    own: list[patterns.Pattern],
+    finder: "AnyModel | None",
+    name: str | None,
+) -> Run:
     """The run's `key` covers everything that its segments depend on."""
     pattern = f"{digest(b''.join(b'%x' % digest(one.totals) for one in own)):016x}" if own else None
     record = {
         "settings": config.model_dump(mode="json"),
         "frames": archive.frames,
         "pattern": pattern,
+        "finder": finder and finder.digest,
         "version": __version__,
     }
     key = f"{digest(json.dumps([archive.id, record], sort_keys=True).encode()):016x}"
     record |= {"key": key, "libraries": {name: version(name) for name in LIBRARIES}}
     record |= {"started": now(), "asked": now(), "finished": None, "devices": [], "seconds": 0}
     label = next((preset for preset in PRESETS if config == load_config(preset)), "custom")
-    return Run(archive, name or f"{label}-{key[:8]}", record)
+    return Run(archive, name or f"{finder.method if finder else label}-{key[:8]}", record)
 
 
 def _begin(wanted: Run, own: list[patterns.Pattern]) -> Run:
@@ -131,7 +155,7 @@ def _begin(wanted: Run, own: list[patterns.Pattern]) -> Run:
             wanted.files.write(PATTERN, patterns.to_bytes(own))
         return wanted.updated()
     if existing.record["key"] != wanted.record["key"]:
-        parts = ("settings", "frames", "pattern", "version")
+        parts = ("settings", "frames", "pattern", "finder", "version")
         changed = [part for part in parts if existing.record[part] != wanted.record[part]]
         raise ArchiveError(
             f"{wanted.archive.name} has a run {wanted.name!r} with different "
@@ -140,7 +164,7 @@ def _begin(wanted: Run, own: list[patterns.Pattern]) -> Run:
     return existing.updated(asked=now())
 
 
-def complete(run: Run, model: "Model | None", device: str, dask: Scheduler) -> Run:
+def complete(run: Run, model: "AnyModel | None", device: str, dask: Scheduler) -> Run:
     """Do the parts that are missing. The caller holds the run's lock."""
     started = time.perf_counter()
     run.files.sweep()

@@ -18,7 +18,6 @@ from fls_gpu.errors import SourceError
 from fls_gpu.pipeline.scheduler import Scheduler
 from fls_gpu.progress import log
 from fls_gpu.store.archive import Archive, Location
-from fls_gpu.store.runs import Run
 from fls_gpu.tables import example, read_table
 
 SIDE = 32  # of a thumbnail
@@ -32,7 +31,7 @@ TASK_FRAMES = 16
 
 
 def with_scenes(
-    sources: Sequence[Run | Path], sets: list[Examples], file: Location | None, dask: Scheduler
+    sources: Sequence[Archive | Path], sets: list[Examples], file: Location | None, dask: Scheduler
 ) -> list[Examples]:
     """The sets with a `scene` from the file, or else from the look of archives of images.
 
@@ -78,9 +77,9 @@ def _read(file: Path) -> dict[str, str]:
     return dict(zip(table["image"], table["scene"], strict=True))
 
 
-def _images(source: Run | Path, table: pd.DataFrame) -> "pd.Series[Any]":
-    if isinstance(source, Run):
-        paths = pd.concat(source.archive.index_parts(["path"]), ignore_index=True)["path"]
+def _images(source: Archive | Path, table: pd.DataFrame) -> "pd.Series[Any]":
+    if isinstance(source, Archive):
+        paths = pd.concat(source.index_parts(["path"]), ignore_index=True)["path"]
         return table["frame"].map(paths)
     for column in ("source", "image"):
         if column in table:
@@ -99,15 +98,15 @@ def _look_up(images: "pd.Series[Any]", listed: dict[str, str], file: Location) -
 
 
 def _by_look(
-    sources: Sequence[Run | Path], tables: list[pd.DataFrame], dask: Scheduler
+    sources: Sequence[Archive | Path], tables: list[pd.DataFrame], dask: Scheduler
 ) -> dict[int, Any]:
     """The scene of each row of the archives of images, by their places among the sources."""
     frames, calls = {}, []
     for number, (source, table) in enumerate(zip(sources, tables, strict=True)):
-        if isinstance(source, Run) and _are_pictures(table):
+        if isinstance(source, Archive) and _are_pictures(table):
             own = frames[number] = np.unique(table["frame"])
             tasks = np.split(own, range(TASK_FRAMES, len(own), TASK_FRAMES))
-            calls += [(_thumbnails, source.archive, task) for task in tasks]
+            calls += [(_thumbnails, source, task) for task in tasks]
     scenes = group_twins(np.concatenate(dask.gather(calls))) if calls else None
     if scenes is None:
         return {}

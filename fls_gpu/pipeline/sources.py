@@ -34,18 +34,29 @@ def _open(location: Any) -> Source:
 
 
 def with_runs(
-    sources: list[Source], name: str | None, settings: Mapping[str, Any] | None, **where: Any
+    sources: list[Source],
+    name: str | None,
+    settings: Mapping[str, Any] | None,
+    boxes: bool = False,
+    **where: Any,
 ) -> list[Run | Path]:
     """In each archive's place its named or latest run, or its latest with the given `settings`.
 
     An archive with no such run over all its frames is run now: as it was before, or else as the
-    others were.
+    others were. A run of a network's boxes counts only with `boxes`, and if it is up to date.
     """
     if name is not None:
         return [one if isinstance(one, Path) else open_run(one, name) for one in sources]
 
+    def current(run: Run) -> bool:
+        return bool(run.record["finished"]) and run.frames == run.archive.frames
+
     def latest(archive: Archive) -> Run | None:
-        runs = reversed(list_runs(archive))
+        runs = (
+            r
+            for r in reversed(list_runs(archive))
+            if not r.record["finder"] or (boxes and current(r))
+        )
         fits = (r for r in runs if not differences(settings or {}, r.record["settings"]))
         return next(fits, None)
 
@@ -55,7 +66,7 @@ def with_runs(
     usual = elsewhere(settings)
 
     def finished(archive: Archive, run: Run | None) -> Run:
-        if run and run.record["finished"] and run.frames == archive.frames:
+        if run and current(run):
             return run
         log.info("Finding the segments of %s first.", archive.name)
         return start_run(archive.files.url, run.config if run else usual, **where)[0]

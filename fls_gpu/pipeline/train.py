@@ -2,11 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
+from fls_gpu import cnn
 from fls_gpu.classifiers import Model, fit, save_model
 from fls_gpu.classifiers.candidates import check_options
+from fls_gpu.errors import SettingsError
 from fls_gpu.pipeline.examples import MARKS, feature_names, gather, marks
+from fls_gpu.pipeline.networks import fit_on_archives, only_archives
 from fls_gpu.pipeline.outputs import safe_output
 from fls_gpu.pipeline.sources import open_sources, with_runs
 from fls_gpu.progress import log
@@ -27,17 +31,26 @@ def train(
     workers: int | None = None,
     scheduler: Any = None,
     **options: Any,
-) -> Model:
+) -> Model | cnn.Network:
     """Train a model, and save it to `output` if given. An archive with no run is run first.
 
     `features` is `paper`, `all` or names. `scenes` is a table of `image` and `scene`, for the
     cross-validation that chooses and calibrates the model. `propagated` learns from such labels
-    too. `options` are those of `classifiers.fit`.
+    too. `options` are those of `classifiers.fit`, or of a network's recipe.
     """
     names, opened = feature_names(features), open_sources(sources)
-    check_options(method, options)
     path = None if output is None else safe_output(output, [*opened, *filter(None, [scenes])])
-    where = {"device": device, "workers": workers, "scheduler": scheduler}
+    where: dict[str, Any] = {"device": device, "workers": workers, "scheduler": scheduler}
+    if method in cnn.METHODS:
+        if features:
+            raise SettingsError("A network reads samples, not features. Leave out --features.")
+        choices = {"run": run, "scenes": scenes, "propagated": propagated, "seed": seed, **where}
+        network = fit_on_archives(only_archives(opened), method, options, beside=path, **choices)
+        if path:
+            save_model(network, path)
+            Path(f"{path}.checkpoint").unlink(missing_ok=True)
+        return network
+    check_options(method, options)
     found = with_runs(opened, run, None, **where)
     examples = gather(found, names, scenes=scenes, propagated=propagated, **where)
     log.info("Training on %d labelled segments.", len(examples.table))

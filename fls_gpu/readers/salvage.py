@@ -66,7 +66,7 @@ def _unpacked(data: bytes, compression: bytes) -> io.BytesIO:
     if compression == b"bz2":
         data = bz2.BZ2Decompressor().decompress(data, _MAX_RECORD)
     elif compression == b"lz4":
-        import lz4.frame  # type: ignore[import-untyped]
+        import lz4.frame
 
         data = lz4.frame.open(io.BytesIO(data)).read(_MAX_RECORD)
     elif compression == b"zstd":
