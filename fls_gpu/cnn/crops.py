@@ -31,14 +31,14 @@ def _geometries(data: Labelled) -> list[Geometry]:
 
 
 def fitting_extent(data: Labelled, train: Any) -> float:
-    """A side of the crop that holds four objects in five, with some surroundings."""
+    """A side of the crop that holds four objects in five, with their shadows."""
     geometries, objects = _geometries(data), data.objects
     lengths = []
     for n in np.flatnonzero(objects["item"].isin(train) & (objects["label"] != BACKGROUND)):
         grid, (row, _, bins, beams) = geometries[objects["item"].iloc[n]], data.boxes[n]
         width = (grid.range_start + row * grid.range_step) * np.radians(grid.fov / grid.beams)
         lengths.append(max(bins * grid.range_step, beams * width))
-    return float(f"{1.1 * np.quantile(lengths, 0.8):.3g}")
+    return float(f"{1.7 * np.quantile(lengths, 0.8):.3g}")
 
 
 def probabilities(ask: Ask, crops: Any) -> Any:

@@ -35,11 +35,11 @@ class Recipe(BaseModel):
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "patch-cnn": {
-        "default": {"steps": 2000, "batch": 63, "size": 50, "rate": 0.001},
+        "default": {"steps": 5000, "batch": 63, "size": 50, "rate": 0.0025},
         "paper": {"steps": 5000, "batch": 128, "size": 50, "rate": 0.01, "optimiser": "sgd"}
         | {"start": "paper", "normalise": False, "augment": False, "balance": False, "rejoin": 1},
     },
-    "segment-cnn": {"default": {"steps": 3000, "batch": 48, "size": 96, "rate": 0.004}},
+    "segment-cnn": {"default": {"steps": 4500, "batch": 48, "size": 128, "rate": 0.004}},
     "detector": {"default": {"steps": 16000, "batch": 12, "size": 256, "rate": 0.004}},
 }
 COMMON = (

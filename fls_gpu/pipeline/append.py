@@ -53,6 +53,7 @@ def writing(location: Location, sources: list[str]) -> Iterator[Archive]:
             raise ArchiveError(f"{files.url} exists and is no archive. Choose another output.")
     with locked(files):
         archive = open_archive(location, unfinished=True) if files.exists(MANIFEST) else None
+        files.sweep(deep=False)  # runs have locks of their own
         if archive and archive.unfinished is not None:
             for folder in ("frames.zarr", "sums", "index"):
                 (files / folder).sweep()

@@ -63,6 +63,10 @@ def run(
         check_name(name)
     opened = several.map(lambda archive: checked(open_archive(archive), loaded))
     steady = settings.enhance.method != "none" and settings.scene.mount == "moving"
+    if pattern is not None and not steady:
+        raise SettingsError(
+            "A fixed mount, or no enhancement, uses no pattern. Leave out --pattern."
+        )
     given = read_patterns(pattern) if pattern is not None else None
     # PyTorch finds its own device, and needs no CuPy.
     with connect(workers, scheduler, "auto" if finder and device == "cuda" else device) as dask:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -103,15 +104,18 @@ class Archive:
             raise ArchiveError(
                 f"{self.name} has no frame {number}: its frames are 0 to {self.frames - 1}."
             )
-        rows = self.index(number, number + 1)
-        row = rows.iloc[0]
-        setting = self.groups[row.group].setting
+        # Without pandas, which would take longer than decoding.
+        part, place = divmod(number, index.PART_FRAMES)
+        (fields,) = _cached_part(self.files, self.id, self.frames, part).slice(place, 1).to_pylist()
+        row, group = SimpleNamespace(**fields), self.groups[fields["group"]]
+        setting, samples = group.setting, np.empty((1, *group.shape), group.dtype)
+        read_frames(self.files, group, {name: [value] for name, value in fields.items()}, samples)
         return Frame(
-            self.read(rows)[0, : row.bins],
+            samples[0, : row.bins],
             self.geometry(row),
             int(row.position),
             setting.scale,
-            None if pd.isna(row.time) else row.time.value,
+            None if row.time is None else row.time.value,
             setting.sonar,
             setting.gain,
             self.pixel_map(row),

@@ -90,10 +90,10 @@ class Files:
         if self.exists(name):
             self.fs.rm(self.path(name), recursive=True)
 
-    def sweep(self) -> None:
+    def sweep(self, deep: bool = True) -> None:
         """Delete the unfinished writes of a killed process. The caller holds the folder's lock."""
         if self.local:
-            for partial in Path(self.url).rglob(f".*{PARTIAL}"):
+            for partial in Path(self.url).glob(f"{'**/' * deep}.*{PARTIAL}"):
                 partial.unlink()
 
     def read_json(self, name: str) -> Any:

@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
@@ -32,6 +31,7 @@ CODECS: dict[str, dict[str, Any]] = {
         },
     },
 }
+Rows = Any  # some index rows: a table, or its columns by name
 CHUNK = np.dtype([("offset", "<u8"), ("length", "<u8"), ("checksum", "<u8")])
 
 
@@ -76,11 +76,11 @@ def write_shard(
     return chunks
 
 
-def trailer_matches(files: Files, group: Group, rows: pd.DataFrame) -> NDArray[Any]:
+def trailer_matches(files: Files, group: Group, rows: Rows) -> NDArray[Any]:
     """For index rows of one shard, whether Zarr would find their chunks where we do."""
     if group.link:
         return np.ones(len(rows), bool)
-    shards, places = divmod(rows["row"].to_numpy(), group.shard_frames)
+    shards, places = divmod(np.asarray(rows["row"]), group.shard_frames)
     try:
         data = files.read(shard_name(group, shards[0]), -16 * group.shard_frames)
         table = np.frombuffer(data, "<u8").reshape(group.shard_frames, 2)
@@ -89,28 +89,28 @@ def trailer_matches(files: Files, group: Group, rows: pd.DataFrame) -> NDArray[A
     return np.asarray((table[places] == rows[["offset", "length"]].to_numpy()).all(axis=1))
 
 
-def check_frames(files: Files, group: Group, rows: pd.DataFrame, out: NDArray[Any]) -> NDArray[Any]:
+def check_frames(files: Files, group: Group, rows: Rows, out: NDArray[Any]) -> NDArray[Any]:
     """Decode the frames of some index rows of one group into `out`, and say which are whole."""
     return _read_linked(group.link, rows, out) if group.link else _read_own(files, group, rows, out)
 
 
-def read_frames(files: Files, group: Group, rows: pd.DataFrame, out: NDArray[Any]) -> None:
+def read_frames(files: Files, group: Group, rows: Rows, out: NDArray[Any]) -> None:
     """The same, but a frame that is not whole is an error."""
     whole = check_frames(files, group, rows, out)
     if not whole.all():
         place = f"in {group.link.url}" if group.link else f"of {files.url}"
         raise ArchiveError(
-            f"Frames {describe(rows['frame'].to_numpy()[~whole])} {place} are missing, damaged or "
+            f"Frames {describe(np.asarray(rows['frame'])[~whole])} {place} are missing, damaged or "
             "changed. `fls verify` lists all such frames; restore them from a copy, or ingest "
             "the recording into a new archive."
         )
 
 
-def _read_own(files: Files, group: Group, rows: pd.DataFrame, out: NDArray[Any]) -> NDArray[Any]:
-    shards = rows["row"].to_numpy() // group.shard_frames
-    starts = rows["offset"].to_numpy()
-    stops, checksums = starts + rows["length"].to_numpy(), rows["checksum"].to_numpy()
-    decode, whole = codec(group.setting.dtype).decode, np.zeros(len(rows), bool)
+def _read_own(files: Files, group: Group, rows: Rows, out: NDArray[Any]) -> NDArray[Any]:
+    shards = np.asarray(rows["row"]) // group.shard_frames
+    starts = np.asarray(rows["offset"])
+    stops, checksums = starts + np.asarray(rows["length"]), np.asarray(rows["checksum"])
+    decode, whole = codec(group.setting.dtype).decode, np.zeros(len(out), bool)
     for shard in np.unique(shards):
         members = np.flatnonzero(shards == shard)
         first, last = int(starts[members].min()), int(stops[members].max())
@@ -126,18 +126,20 @@ def _read_own(files: Files, group: Group, rows: pd.DataFrame, out: NDArray[Any])
     return whole
 
 
-def _read_linked(link: Link, rows: pd.DataFrame, out: NDArray[Any]) -> NDArray[Any]:
+def _read_linked(link: Link, rows: Rows, out: NDArray[Any]) -> NDArray[Any]:
     import zarr
 
     try:
         array = zarr.open_array(link.url, mode="r")
-        frames = np.asarray(array.oindex[rows["position"].to_numpy()] if array.ndim == 3 else array)
+        frames = np.asarray(
+            array.oindex[np.asarray(rows["position"])] if array.ndim == 3 else array
+        )
         frames = frames.reshape(-1, *array.shape[-2:])
         frames = frames.transpose(0, 2, 1) if link.transpose else frames
         out[:] = frames[:, :: -1 if link.flip_bins else 1, :: -1 if link.flip_beams else 1]
     except (OSError, ValueError, IndexError, RuntimeError):  # codecs raise the last
-        return np.zeros(len(rows), bool)
-    return np.array([digest(frame) for frame in out], np.uint64) == rows["digest"].to_numpy()  # type: ignore[no-any-return]
+        return np.zeros(len(out), bool)
+    return np.array([digest(frame) for frame in out], np.uint64) == np.asarray(rows["digest"])  # type: ignore[no-any-return]
 
 
 def describe(frames: NDArray[Any], most: int | None = 20) -> str:
