@@ -13,8 +13,8 @@ from fls_gpu.cnn import boxes
 from fls_gpu.cnn.views import offsets, pick
 from fls_gpu.spans import Spans
 
-SCALE = 0.27  # the most that the log of a size changes ...
-STRETCH = 0.1  # ... and that of one side, beyond this
+SCALE = 0.54  # the most that the log of a size changes ...
+STRETCH = 0.2  # ... and that of one side, beyond this
 MARGIN = 4  # cells of its surroundings that go with a pasted object
 BLEND = 0.75  # how far, in logs, a pasted object takes on the brightness of its new place
 LONGEST_SHADOW = 40  # bins

@@ -40,7 +40,7 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         | {"start": "paper", "normalise": False, "augment": False, "balance": False, "rejoin": 1},
     },
     "segment-cnn": {"default": {"steps": 4500, "batch": 48, "size": 128, "rate": 0.004}},
-    "detector": {"default": {"steps": 16000, "batch": 12, "size": 256, "rate": 0.004}},
+    "detector": {"default": {"steps": 7000, "batch": 12, "size": 256, "rate": 0.004}},
 }
 COMMON = (
     "steps",

@@ -194,10 +194,16 @@ class Detector:
 
     @cached_property
     def _edges(self) -> Any:
-        return self.device.xp.asarray(features.edge_table(self.geometry.bearing_edges))
+        return self._resident(features.edge_table(self.geometry.bearing_edges))
 
     @cached_property
     def _correction(self) -> Correction | None:
         if self.correction is None:
             return None
-        return replace(self.correction, table=self.device.xp.asarray(self.correction.table))
+        return replace(self.correction, table=self._resident(self.correction.table))
+
+    def _resident(self, table: Array) -> Any:
+        """A table on the device, whole before other threads' streams read it."""
+        uploaded = self.device.xp.asarray(table)
+        self.device.synchronise()
+        return uploaded

@@ -59,6 +59,18 @@ def test_a_cluster_gives_the_same_table_without_frames_passing_the_scheduler(tmp
     pd.testing.assert_frame_equal(*tables, check_exact=True)
 
 
+def test_a_cluster_classifies_like_one_machine(tmp_path, client):
+    for name in "ab":
+        fls_gpu.simulate(tmp_path / name, 20, bins=128, beams=96, fps=0.2)
+    model = fls_gpu.train(tmp_path / "a", method="knn", features="paper")
+    fls_gpu.classify(tmp_path / "a", model)
+    run(tmp_path / "b", scheduler=client)
+    fls_gpu.classify(tmp_path / "b", model, scheduler=client)
+    ours, theirs = (read_segments(tmp_path / name) for name in "ab")
+    assert ours["class"].nunique() > 2
+    pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+
+
 def test_a_killed_worker_loses_nothing(tmp_path, client):
     def die_once_between_a_parts_two_files(marker):
         write = Run.write
