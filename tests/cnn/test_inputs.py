@@ -25,7 +25,7 @@ def test_importing_loads_no_torch():
 
 def test_without_torch_the_error_names_the_extra(labelled, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    with pytest.raises(ModelError, match=r"fls-gpu\[cnn\]"):
+    with pytest.raises(ModelError, match="Install the extra cnn"):
         cnn.fit_network(labelled, "detector")
 
 
