@@ -12,7 +12,7 @@ GAIN_BITS = (0, 12, 20)
 def apply_gain(f: int, lo: int, hi: int, frames: Array, gain: Array, out: Array) -> None:
     """`out = round(frames * gain)`, clipped to the sample type."""
     top = (1 << 8 * frames.itemsize) - 1
-    shift = 12 if frames.itemsize == 1 else 20
+    shift = GAIN_BITS[frames.itemsize]
     for b in range(frames.shape[1]):
         row, gains, result = frames[f, b, lo:hi], gain[b, lo:hi], out[f, b, lo:hi]
         for j in range(hi - lo):
