@@ -87,7 +87,8 @@ def workers(folder):
     one, two = (run(build(folder, 118_000), "--workers", str(count)) for count in (1, 2))
     print(
         f"118,000 frames: 1 worker {one[0]:.1f} s, 2 workers {two[0]:.1f} s and "
-        f"{two[1] / 1e6:.0f} MB: {one[0] / two[0]:.2f}x, and {one[2] / two[2]:.2f}x without start-up and pattern"
+        f"{two[1] / 1e6:.0f} MB: {one[0] / two[0]:.2f}x, and "
+        f"{one[2] / two[2]:.2f}x without start-up and pattern"
     )
 
 
