@@ -71,6 +71,8 @@ def test_nothing_is_lost_or_doubled(whole, tmp_path, command, seed):
     else:
         fls_gpu.ingest(whole[0], archive, **POLAR)
         plan = ["run", archive], archive, "runs/*/**/*.*", rng.integers(1, 14)
+    if seed == "ctrl-c":  # early, since one that lands in Python's own exit proves nothing
+        plan = *plan[:3], 3
     errors, status = interrupt(*plan, rng.uniform(0, 0.01), sent)
     assert status != 0
     assert "Traceback" not in errors
