@@ -45,7 +45,7 @@ def store(folder: Path, segments: int) -> None:
         table = rows.sample(len(places), replace=True, random_state=random, ignore_index=True)
         table[measured] *= random.normal(1, 0.02, (len(table), len(measured)))
         table = table.assign(frame=frame, segment_id=frame * schema.IDS_PER_FRAME + rank)
-        cells = SpanLists(np.empty((0, 3), np.int16), np.zeros(len(table) + 1, np.int64))
+        cells = SpanLists.between(np.empty((0, 3), np.int16), np.zeros(len(table) + 1, np.int64))
         run.write_segments(part, table, cells)
 
 

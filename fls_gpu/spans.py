@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -32,33 +33,44 @@ def to_mask(spans: Spans, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True, eq=False)
 class SpanLists:
-    """The spans of many segments: segment i has `spans[bounds[i] : bounds[i + 1]]`."""
+    """The spans of many segments: segment i has `rows[first[i] : stop[i]]`."""
 
-    spans: Spans
-    bounds: NDArray[np.int64]
+    rows: Spans
+    first: NDArray[np.int64]
+    stop: NDArray[np.int64]
+
+    @classmethod
+    def between(cls, spans: Spans, bounds: NDArray[np.int64]) -> "SpanLists":
+        return cls(spans, bounds[:-1], bounds[1:])
 
     @classmethod
     def join(cls, segments: Iterable[Spans]) -> "SpanLists":
         segments = [np.empty((0, 3), np.int16), *segments]
-        lengths = [len(spans) for spans in segments]
-        return cls(np.concatenate(segments, dtype=np.int16), np.cumsum(lengths, dtype=np.int64))
+        bounds = np.cumsum([len(spans) for spans in segments], dtype=np.int64)
+        return cls.between(np.concatenate(segments, dtype=np.int16), bounds)
 
     @classmethod
     def concatenate(cls, lists: "list[SpanLists]") -> "SpanLists":
-        lengths = np.concatenate([[0], *(np.diff(own.bounds) for own in lists)])
-        return cls(np.concatenate([own.spans for own in lists]), np.cumsum(lengths))
-
-    @classmethod
-    def gather(cls, spans: Spans, first: NDArray[Any], stop: NDArray[Any]) -> "SpanLists":
-        """The segments `spans[first[i] : stop[i]]`."""
-        bounds = np.concatenate([[0], np.cumsum(stop - first)], dtype=np.int64)
-        return cls(spans.take(_ranges(first, stop), axis=0), bounds)
+        shifts = np.cumsum([0, *(len(own.rows) for own in lists)])
+        ends = [np.stack([own.first, own.stop]) + n for own, n in zip(lists, shifts, strict=False)]
+        return cls(np.concatenate([own.rows for own in lists]), *np.hstack(ends))
 
     def take(self, segments: NDArray[Any]) -> "SpanLists":
-        return self.gather(self.spans, self.bounds[segments], self.bounds[segments + 1])
+        return SpanLists(self.rows, self.first[segments], self.stop[segments])
+
+    @cached_property
+    def spans(self) -> Spans:
+        """The segments' spans in order: segment i has `spans[bounds[i] : bounds[i + 1]]`."""
+        if len(self) and (self.first[1:] == self.stop[:-1]).all():
+            return self.rows[self.first[0] : self.stop[-1]]
+        return self.rows.take(_ranges(self.first, self.stop), axis=0)
+
+    @cached_property
+    def bounds(self) -> NDArray[np.int64]:
+        return np.concatenate([[0], np.cumsum(self.stop - self.first)], dtype=np.int64)
 
     def __len__(self) -> int:
-        return len(self.bounds) - 1
+        return len(self.first)
 
     def __getitem__(self, segment: int) -> Spans:
         return self.spans[self.bounds[segment] : self.bounds[segment + 1]]

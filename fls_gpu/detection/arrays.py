@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fls_gpu.backend import choose_device, to_host
 from fls_gpu.config import Config, ConfigSource, load_config
@@ -21,6 +22,7 @@ from fls_gpu.geometry import Geometry
 from fls_gpu.kernels.jit import Array
 from fls_gpu.schema import Scale
 
+TEXT = pd.StringDtype(na_value=np.nan)
 UPLOAD_STREAMS = 3
 UPLOAD_BYTES = 512 << 20
 
@@ -68,7 +70,8 @@ def detect(
         found = _detect_while_uploading(detector, frames)
     else:
         found = _detect_from(detector, frames, 0)
-    table = found.table(unit=geometry.unit)
+    units = pa.repeat(pa.scalar(geometry.unit, pa.large_string()), len(found.cells))
+    table = found.table(unit=pd.array(units, TEXT))
     return table.assign(spans=pd.Series(list(found.cells), dtype=object)) if cells else table
 
 

@@ -3,11 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from pandas.api.internals import create_dataframe_from_blocks
 
 from fls_gpu import schema
 from fls_gpu.backend import Device, to_host
@@ -17,7 +18,7 @@ from fls_gpu.detection.correction import Correction
 from fls_gpu.detection.stages import Batch
 from fls_gpu.detection.workspace import BYTES_PER_CELL, Workspace
 from fls_gpu.errors import DeviceError, SettingsError
-from fls_gpu.geometry import Geometry
+from fls_gpu.geometry import MAX_BEAMS, MAX_BINS, Geometry
 from fls_gpu.kernels import features, noise
 from fls_gpu.kernels.jit import Array
 from fls_gpu.spans import SpanLists
@@ -71,14 +72,25 @@ class Segments:
         return replace(self, columns=self.columns | describe(detector, frames, self))
 
     def table(self, **extra: Any) -> pd.DataFrame:
-        """The rows with their ids, and `extra` columns, in the order of the schema."""
+        """The rows with their ids, and `extra` arrays, in the order of the schema."""
         frame = self.columns["frame"]
         rank = np.arange(len(frame)) - np.searchsorted(frame, frame)
         if len(rank) and rank.max() >= schema.IDS_PER_FRAME:
             raise SettingsError("A frame has over a million segments. Raise segment.min_size.")
         columns = self.columns | extra | {"segment_id": frame * schema.IDS_PER_FRAME + rank}
-        ordered = {name: columns[name] for name in schema.COLUMNS if name in columns}
-        return pd.DataFrame(ordered, copy=False)
+        names = tuple(name for name in schema.COLUMNS if name in columns)
+        # The ordinary constructor takes as long as finding a frame's segments.
+        blocks = [
+            (own[None] if isinstance(own, np.ndarray) else own, np.array([place]))
+            for place, own in enumerate(map(columns.get, names))
+        ]
+        rows, header = pd.RangeIndex(len(frame)), _header(names).copy()
+        table: pd.DataFrame = create_dataframe_from_blocks(blocks, rows, header)
+        return table
+
+
+_header = lru_cache(pd.Index)
+_edge_table = lru_cache(8)(lambda geometry: features.edge_table(geometry.bearing_edges))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,14 +116,15 @@ class Detector:
         rows, packed = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
         if self.config.segment.peak_height == "auto":
             rows[:, -1] /= noise.PER_SIGMA
-        rows = rows[rows[:, -1] >= self.config.segment.min_score]
-        rows = rows[np.lexsort((rows[:, 3], rows[:, 4], rows[:, 0]))]
-        fields = dict(zip(features.FIELDS, rows.T, strict=True))
+        kept = np.flatnonzero(rows[:, -1] >= self.config.segment.min_score)
+        first_cells = (rows[:, 0] * MAX_BINS + rows[:, 4]) * MAX_BEAMS + rows[:, 3]
+        fields = rows[kept[first_cells[kept].argsort()]].T.copy()
         columns = {
-            name: fields[name].astype(schema.COLUMNS[name].dtype) for name in ("frame", *COLUMNS)
+            name: values.astype(schema.COLUMNS[name].dtype, copy=False)
+            for name, values in zip(features.FIELDS, fields, strict=True)
+            if name in schema.COLUMNS
         }
-        first_span, stop_span = rows[:, 1:3].T.astype(np.int64)
-        return Segments(columns, SpanLists.gather(packed, first_span, stop_span))
+        return Segments(columns, SpanLists(packed, *fields[1:3].astype(np.int64)))
 
     def enhance(self, frames: Frames) -> Array:
         """The corrected samples, on the host."""
@@ -144,10 +157,8 @@ class Detector:
         settings = self.config.segment
         enhanced = stages.enhance(work, batch, self._correction)
         image = stages.detection_image(work, batch, enhanced, settings)
-        peaks, counts = stages.find_peaks(work, batch, image, settings)
-        if settings.exclude:
-            image = stages.exclude(work, image, self._allowed(batch))
-        regions = stages.grow_regions(work, image, peaks, counts, settings)
+        allowed = self._allowed(batch) if settings.exclude else None
+        regions = stages.grow_regions(work, batch, image, allowed, settings)
         rows, packed = stages.measure(work, batch, enhanced, image, self._edges, *regions)
         return to_host(rows), to_host(packed)
 
@@ -194,7 +205,7 @@ class Detector:
 
     @cached_property
     def _edges(self) -> Any:
-        return self._resident(features.edge_table(self.geometry.bearing_edges))
+        return self._resident(_edge_table(self.geometry))
 
     @cached_property
     def _correction(self) -> Correction | None:

@@ -43,8 +43,9 @@ def describe(detector: Detector, frames: Frames, segments: Segments) -> dict[str
         for rows in sums:  # a batch that ran out of memory is done again
             rows[firsts[0] : firsts[-1]] = 0
         lanes, common = int(np.diff(firsts).max()), (xp.asarray(firsts), *known, enhanced)
-        work.run(shape.moments, lanes, *common, edges, directions, sums[0])
-        work.run(shape.layout, lanes, *common, edges, sums[0])
+        lists = xp.empty((work.frames, work.threads(lanes), 5, shape.CHUNK))
+        work.run(shape.moments, lanes, *common, edges, directions, lists, sums[0])
+        work.run(shape.layout, lanes, *common, edges, lists, sums[0])
         work.run(texture.texture, lanes, *common, batch.valid, sums[1])
         work.run(surroundings.surroundings, lanes, *common, batch.valid, sums[2])
 

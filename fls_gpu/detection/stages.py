@@ -1,6 +1,7 @@
 """The order of the kernels, from samples to measured segments, for either device."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from fls_gpu.kernels.enhance import blank
 from fls_gpu.kernels.fill import MAP_KINDS
 from fls_gpu.kernels.jit import Array
 from fls_gpu.kernels.peaks import CURSOR_FIELDS, scan_level, scan_window
-from fls_gpu.kernels.regions import grow
+from fls_gpu.kernels.regions import grow, mark_strong
 from fls_gpu.kernels.smooth import box_mean, extend
 
 
@@ -46,25 +47,39 @@ def enhance(work: Workspace, batch: Batch, correction: Correction | None) -> Arr
 
 def detection_image(work: Workspace, batch: Batch, enhanced: Array, settings: Segment) -> Array:
     """The image that peaks are found and grown in."""
-    automatic = settings.peak_height == "auto"
-    if not (automatic or settings.smooth):
+    if settings.peak_height != "auto" and not settings.smooth:
         return enhanced
+    inputs, plan = (
+        (enhanced, batch.frames, batch.valid),
+        partial(_smoothed, work, batch, enhanced, settings),
+    )
+    kind = enhanced.shape, enhanced.dtype, enhanced is batch.frames, batch.padded, batch.linear
+    return work.replay(plan, inputs, settings, *kind)  # type: ignore[no-any-return]
+
+
+def _smoothed(work: Workspace, batch: Batch, enhanced: Array, settings: Segment) -> Any:
+    automatic = settings.peak_height == "auto"
     _, bins, beams = enhanced.shape
     if batch.padded:
         work.run(extend, beams, enhanced, batch.valid)
     if automatic:
-        image = work.buffer("smoothed", np.uint16, bins, beams + 2 * noise.MARGIN, zero=True)
+        image = work.buffer(
+            "smoothed", np.uint16, bins, beams + 2 * noise.MARGIN, lined=True, zero=True
+        )
     else:
         image = work.buffer("despeckled", enhanced.dtype, bins, beams)
     factor = (256 if image.itemsize > enhanced.itemsize else 1) / (2 * settings.smooth + 1) ** 2
-    rows = work.buffer("rows", f"u{2 * enhanced.itemsize}", 2 * settings.smooth + 3, beams)
-    work.run(box_mean, beams, enhanced, settings.smooth, np.float32(factor), rows, image)
+    rows = work.buffer(
+        "rows", f"u{2 * enhanced.itemsize}", 2 * settings.smooth + 3, beams, lined=True
+    )
+    margin = noise.MARGIN * automatic
+    work.run(box_mean, beams, enhanced, settings.smooth, np.float32(factor), rows, margin, image)
     if automatic:
         image = _in_deviations(work, batch, image, settings)
     if batch.padded:
         work.run(blank, beams, enhanced, batch.valid)
         work.run(blank, beams, image, batch.valid)
-    return image  # type: ignore[no-any-return]
+    return image
 
 
 def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Segment) -> Any:
@@ -89,7 +104,7 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
         return out
 
     def spread(name: str, tiles: Array) -> Any:
-        out = work.buffer(name, tiles.dtype, rows, beams)
+        out = work.buffer(name, tiles.dtype, rows, beams, lined=True)
         work.run(noise.spread, beams, tiles, wide, out)
         return out
 
@@ -109,26 +124,41 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
     work.run(noise.tile_gains, rows, levels, local, ranged, typical, batch.linear, steps, gains)
     out = work.buffer("detection", np.uint8, bins, beams)
     reach = settings.smooth and settings.smooth + 1
-    work.run(noise.normalise, beams, smoothed, background, spread("gains", gains), deep, reach, out)
+    work.run(
+        noise.normalise,
+        beams,
+        smoothed.reshape(len(smoothed), -1),
+        *(background, spread("gains", gains), deep, reach, _counts(settings.grow_sigma)),
+        *(work.buffer("floors", np.uint16, beams), out),
+    )
     return out
+
+
+def _counts(sigma: float) -> int:
+    return round(sigma * noise.PER_SIGMA)
+
+
+def _room_for_peaks(work: Workspace, bins: int, beams: int) -> tuple[Any, Any]:
+    peaks = work.buffer("peaks", np.uint16, (bins + 1) // 2, beams, 4)
+    return peaks, work.buffer("counts", np.int32, beams)
 
 
 def find_peaks(work: Workspace, batch: Batch, image: Array, settings: Segment) -> tuple[Any, Any]:
     """`peaks[frame, k, beam]` and `counts[frame, beam]`."""
     _, bins, beams = image.shape
-    peaks = work.buffer("peaks", np.uint16, (bins + 1) // 2, beams, 4)
-    counts = work.buffer("counts", np.int32, beams)
+    peaks, counts = _room_for_peaks(work, bins, beams)
     if settings.peak_height == "auto":
-        level = round(settings.seed_sigma * noise.PER_SIGMA)
+        level = _counts(settings.seed_sigma)
         work.run(scan_level, beams, image, settings.start_bin, level, peaks, counts)
     else:
         window, top = settings.window_for(bins), np.iinfo(image.dtype).max
+        narrow = np.int16 if window * top < 2**15 else np.int32
         work.run(
             scan_window,
             beams,
             *(image, batch.valid, settings.start_bin, window, min(settings.peak_height, top)),
-            work.buffer("kept", image.dtype, bins + 1, beams),
-            work.buffer("state", np.int16 if window * top < 2**15 else np.int32, 2, beams),
+            work.buffer("kept", image.dtype, bins + 1, beams, lined=True),
+            work.buffer("state", narrow, 2, beams, lined=True),
             work.buffer("cursors", np.int32, beams, CURSOR_FIELDS),
             work.buffer("events", np.uint8, beams + 64),
             *(peaks, counts),
@@ -136,20 +166,27 @@ def find_peaks(work: Workspace, batch: Batch, image: Array, settings: Segment) -
     return peaks, counts
 
 
-def exclude(work: Workspace, image: Array, allowed: Array) -> Any:
-    """A copy of the image with the excluded cells zeroed."""
-    out = work.buffer("allowed", image.dtype, *image.shape[1:])
-    return work.xp.multiply(image, allowed, out=out)
-
-
 def grow_regions(
-    work: Workspace, image: Array, peaks: Array, counts: Array, settings: Segment
+    work: Workspace, batch: Batch, image: Array, allowed: Array | None, settings: Segment
 ) -> tuple[Any, Any, Any]:
-    """Each frame's `spans`, the `bounds` of its segments among them, and the `totals` of both."""
+    """Each frame's `spans`, the `bounds` of its segments among them, and the `totals` of both.
+
+    Only cells that are `allowed` join a segment.
+    """
     frames, bins, beams = image.shape
-    cells, words = bins * beams, -(-beams // 64)
-    automatic = settings.peak_height == "auto"
-    low_level = round(settings.grow_sigma * noise.PER_SIGMA) if automatic else 0
+    cells, words, levels = bins * beams, -(-beams // 64), (0, 0)
+    maps = work.buffer("maps", np.uint64, MAP_KINDS, words, bins, zero=True)
+    if settings.peak_height == "auto":
+        levels = _counts(settings.seed_sigma), _counts(settings.grow_sigma)
+        peaks, counts = _room_for_peaks(work, bins, beams)
+    else:
+        peaks, counts = find_peaks(work, batch, image, settings)
+    if allowed is not None:
+        out = work.buffer("allowed", image.dtype, bins, beams)
+        image = work.xp.multiply(image, allowed, out=out)
+    flat = image.reshape(frames, cells)
+    if any(levels):
+        work.run(mark_strong, bins, flat, beams, settings.start_bin, levels[0], maps)
     max_size = int(settings.max_size * (cells if settings.max_size < 1 else 1))
     spans = work.buffer("spans", np.int16, bins * ((beams + 1) // 2), 3)
     bounds = work.buffer("bounds", np.int32, cells // settings.min_size + 1)
@@ -157,11 +194,12 @@ def grow_regions(
     work.run(
         grow,
         1,
-        *(image.reshape(frames, cells), peaks, counts),
-        *(low_level, settings.gap, settings.min_size, min(max_size, cells)),
-        work.buffer("seeds", np.int64, 2, peaks.shape[1] * beams * (1 + automatic)),
-        work.buffer("maps", np.uint64, MAP_KINDS, words, bins, zero=True),
+        *(image, flat, peaks, counts, settings.start_bin),
+        *(levels, settings.gap, settings.min_size, min(max_size, cells)),
+        work.buffer("seeds", np.int64, 2, peaks.shape[1] * beams),
+        maps,
         work.buffer("queues", np.int32, 1 << (words * bins + 1).bit_length()),
+        work.buffer("read", np.int64, words, 2),
         work.buffer("tally", np.int64, 257),
         *(spans, bounds, totals),
     )
@@ -188,8 +226,11 @@ def measure(
         work.run(
             features.measure,
             features.LANES,
-            *(enhanced, image, spans, bounds, xp.asarray(offsets), edges, batch.ranges),
-            work.buffer("outline", np.int16, features.LANES, 4, len(edges)),
+            *(own.reshape(len(own), -1) for own in (enhanced, image)),
+            *(spans, bounds, xp.asarray(offsets), edges, batch.ranges),
+            work.buffer(
+                "outline", np.int16, work.threads(features.LANES), 4, len(edges) + features.PACK
+            ),
             *(rows, packed),
         )
     return rows, packed

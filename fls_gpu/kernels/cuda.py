@@ -20,6 +20,7 @@ if not config.ENABLE_CUDASIM:  # the simulator runs the plain bodies
         (bits.highest, lambda word: 63 - np.int64(cuda.clz(word))),
         (bits.population, lambda word: np.int64(cuda.popc(word))),
         (bits.at_least, bits.at_least_by_bit),
+        (bits.prefetch, lambda cells, offset: None),
     ):
         bits.implement(_plain, _compiled, overload, target="cuda")
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, shared, widened
 
 # Fractional bits of a gain, by bytes per sample: either way the error is far below one count.
 GAIN_BITS = (0, 12, 20)
@@ -16,18 +16,19 @@ def apply_gain(f: int, lo: int, hi: int, frames: Array, gain: Array, out: Array)
     for b in range(frames.shape[1]):
         row, gains, result = frames[f, b, lo:hi], gain[b, lo:hi], out[f, b, lo:hi]
         for j in range(hi - lo):
-            product = np.int64(row[j]) * np.int64(gains[j]) + (1 << shift - 1)
+            product = widened(row[j]) * widened(gains[j]) + (1 << shift - 1)
             result[j] = min(np.int32(product >> shift), np.int32(top))
 
 
 @shared
 def apply_offset(f: int, lo: int, hi: int, frames: Array, offset: Array, out: Array) -> None:
     """`out = frames + offset`, clipped to the sample type."""
-    top = np.int32((1 << 8 * frames.itemsize) - 1)
+    narrow = offset.dtype.type
+    top = narrow((1 << 8 * frames.itemsize) - 1)
     for b in range(frames.shape[1]):
         row, offsets, result = frames[f, b, lo:hi], offset[b, lo:hi], out[f, b, lo:hi]
         for j in range(hi - lo):
-            result[j] = min(max(np.int32(np.int32(row[j]) + offsets[j]), np.int32(0)), top)
+            result[j] = min(max(narrow(narrow(row[j]) + offsets[j]), narrow(0)), top)
 
 
 @shared

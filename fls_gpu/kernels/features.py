@@ -9,9 +9,12 @@ import math
 
 import numpy as np
 
-from fls_gpu.kernels.jit import Array, index, shared
+from fls_gpu.kernels.bits import prefetch
+from fls_gpu.kernels.jit import Array, index, shared, widened
 
 LANES = 32  # segments of one frame that are measured side by side
+PACK = 16  # cells of a span that are added at once
+AHEAD = 12  # spans from the one being measured to the one being fetched
 FIELDS = (
     *("frame", "first_span", "stop_span", "first_beam"),
     *("bin_min", "bin_max", "beam_min", "beam_max", "range", "bearing", "x", "y"),
@@ -20,7 +23,7 @@ FIELDS = (
 )
 AREA, X, Y, XX, XY, YY, CHORDS, CHORD, SIN, COS = range(10)  # columns of the table of edges
 NEAR, FAR, HULL_EDGE, HULL_BIN = range(4)  # rows of a lane's scratch
-UNSET = 32_767
+UNSET = -1
 
 
 def edge_table(bearing_edges: Array) -> Array:
@@ -51,6 +54,37 @@ def _corner(edges: Array, start: float, step: float, edge: int, b: int) -> tuple
 
 
 @shared
+def _outliers(
+    edges: Array, start: float, step: float, left: int, right: int, side: int, scratch: Array
+) -> int:
+    """List in HULL_EDGE the beam edges whose corner may be on this side of the hull.
+
+    A corner is inside if there is one to its left and one to its right that lie farther out in
+    the direction that the segment faces. This takes no branch, unlike the monotone chain.
+    """
+    listed, extreme, outward = scratch[HULL_EDGE], scratch[side], 1.0 if side == FAR else -1.0
+    last = right + 1
+    ahead_x = outward * (edges[left, COS] - edges[last, COS])
+    ahead_y = outward * (edges[last, SIN] - edges[left, SIN])
+    n, best = 0, -np.inf
+    for edge in range(left, last):
+        x, y = _corner(edges, start, step, edge, extreme[index(edge)])
+        out = x * ahead_x + y * ahead_y if extreme[index(edge)] != UNSET else -np.inf
+        listed[index(n)] = edge
+        n, best = n + int(out > best), max(out, best)
+    back, summit, best = len(listed) - 1, widened(listed[index(n - 1)]), -np.inf
+    for edge in range(last, summit, -1):
+        x, y = _corner(edges, start, step, edge, extreme[index(edge)])
+        out = x * ahead_x + y * ahead_y if extreme[index(edge)] != UNSET else -np.inf
+        listed[index(back)] = edge
+        back, best = back - int(out > best), max(out, best)
+    for k in range(back + 1, len(listed)):
+        listed[index(n)] = listed[index(k)]
+        n += 1
+    return n
+
+
+@shared
 def _hull_side(
     edges: Array, start: float, step: float, left: int, right: int, side: int, scratch: Array
 ) -> float:
@@ -62,11 +96,9 @@ def _hull_side(
     chain_edge, chain_bin, extreme = scratch[HULL_EDGE], scratch[HULL_BIN], scratch[side]
     n, outward = 0, 1.0 if side == FAR else -1.0
     x0 = y0 = x1 = y1 = 0.0  # the chain's last two corners
-    for edge in range(left, right + 2):
-        before, after = extreme[index(max(edge - 1, left))], extreme[index(min(edge, right))]
-        b = max(before, after) if side == FAR else min(before, after)
-        if b < 0 or b == UNSET or (side == NEAR and before == after and left < edge <= right):
-            continue  # no cell, or amid an arc that curves into the hull
+    for k in range(_outliers(edges, start, step, left, right, side, scratch)):
+        edge = chain_edge[index(k)]
+        b = extreme[index(edge)]
         x, y = _corner(edges, start, step, edge, b)
         while n >= 2 and outward * ((x1 - x0) * (y - y0) - (y1 - y0) * (x - x0)) >= 0:
             n -= 1
@@ -86,36 +118,55 @@ def _measure(
     image: Array,
     detection: Array,
     spans: Array,
+    coming: Array,
     edges: Array,
     start: float,
     step: float,
     scratch: Array,
     row: Array,
 ) -> None:
-    left, right = UNSET, 0
+    beams, left, right = len(edges) - 1, len(edges), 0
     for i in range(len(spans)):
         left, right = min(left, int(spans[i, 1])), max(right, int(spans[i, 2]) - 1)
     near, far = scratch[NEAR], scratch[FAR]
-    for j in range(left, right + 1):
-        near[index(j)], far[index(j)] = UNSET, -1
-    count = total = squares = strength = np.int64(0)
+    for j in range(left, right + 2):
+        near[index(j)] = far[index(j)] = UNSET
+    for i in range(len(spans) - 1, -1, -1):  # amid a span, the near arc curves into the hull
+        near[index(spans[i, 1])] = near[index(spans[i, 2])] = spans[i, 0]
+    above = 0
+    count = total = squares = strength = widened(0)
     area = sx = sy = sxx = sxy = syy = perimeter = 0.0
     for i in range(len(spans)):
-        b, first, stop = spans[i, 0], index(spans[i, 1]), index(spans[i, 2])
-        samples, strengths, covered = image[index(b)], detection[index(b)], 0.0
-        for j in range(first, stop):
-            sample = np.int64(samples[j])
-            total += sample
-            squares += sample * sample
-            strength += np.int64(strengths[j])
-            covered += edges[j, CHORD] * (far[j] == b)
-            near[j], far[j] = min(near[j], b), b + 1
-        count += np.int64(stop - first)
+        b, first, stop = widened(spans[i, 0]), widened(spans[i, 1]), widened(spans[i, 2])
+        if i < len(coming):
+            at = widened(coming[i, 0]) * beams + widened(coming[i, 1])
+            prefetch(image, at)
+            prefetch(detection, at)
+        for j in range(first, stop, PACK):
+            at, inside = b * beams + j, np.int32(stop - j)
+            for k in range(min(PACK, len(image) - at)):
+                counted = np.int32(k) < inside
+                sample = np.uint32(image[index(at + k)] * counted)
+                total += widened(sample)
+                squares += widened(np.uint32(sample * sample))
+                strength += widened(detection[index(at + k)] * counted)
+            for k in range(PACK):
+                if np.int32(k) < inside:
+                    far[index(j + k)] = b + 1
+        far[index(stop)] = b + 1
+        count += stop - first
+        while (spans[index(above), 0], spans[index(above), 2]) <= (b - 1, first):
+            above += 1
+        covered, other = 0.0, index(above)
+        while spans[other, 0] < b and spans[other, 1] < stop:
+            shared_from, shared_to = max(spans[other, 1], first), min(spans[other, 2], stop)
+            covered += edges[index(shared_to), CHORDS] - edges[index(shared_from), CHORDS]
+            other += index(1)
         r0 = start + b * step
         r1 = r0 + step
         squared = step * (r0 + r1)
         cubed, fourth = step * (r0 * r0 + r0 * r1 + r1 * r1), squared * (r0 * r0 + r1 * r1)
-        to, since = edges[stop], edges[first]
+        to, since = edges[index(stop)], edges[index(first)]
         area += squared * (to[AREA] - since[AREA])
         sx += cubed * (to[X] - since[X])
         sy += cubed * (to[Y] - since[Y])
@@ -125,7 +176,7 @@ def _measure(
         perimeter += 2 * step + (r0 + r1) * (to[CHORDS] - since[CHORDS]) - 2 * r0 * covered
     x, y = sx / area, sy / area
     xx, xy, yy = sxx / area - x * x, sxy / area - x * y, syy / area - y * y
-    middle, spread = (xx + yy) / 2, math.hypot((xx - yy) / 2, xy)
+    middle, spread = (xx + yy) / 2, math.sqrt((xx - yy) ** 2 / 4 + xy * xy)
     width = 3 * math.sqrt(max(middle - spread, 0.0))
     height = 3 * math.sqrt(max(middle + spread, 1e-300))
     hull = 0.0
@@ -137,7 +188,12 @@ def _measure(
     whole = total // count
     variance = (squares - whole * (2 * total - whole * count)) / count - (mean - whole) ** 2
     row[3], row[4], row[5], row[6], row[7] = spans[0, 1], spans[0, 0], spans[-1, 0], left, right
-    row[8], row[9], row[10], row[11] = math.hypot(x, y), math.atan2(x, y) * 180 / math.pi, x, y
+    row[8], row[9], row[10], row[11] = (
+        math.sqrt(x * x + y * y),
+        math.atan2(x, y) * 180 / math.pi,
+        x,
+        y,
+    )
     row[12], row[13], row[14] = width, height, width / height
     row[15], row[16] = math.sqrt(max(variance, 0.0)), mean
     row[17], row[18], row[19], row[20], row[21] = area, hull, area / hull, perimeter, count
@@ -171,4 +227,5 @@ def measure(
         for i in range(len(own)):
             copy[i, 0], copy[i, 1], copy[i, 2] = own[i, 0], own[i, 1], own[i, 2]
         start, step = ranges[f, 0], ranges[f, 1]
-        _measure(images[f], detections[f], own, edges, start, step, scratch[f, lo], row)
+        coming = spans[f, bounds[f, s] + AHEAD :]
+        _measure(images[f], detections[f], own, coming, edges, start, step, scratch[f, lo], row)

@@ -17,7 +17,7 @@ from fls_gpu.kernels.bits import (
     lowest,
     population,
 )
-from fls_gpu.kernels.jit import Array, index, shared
+from fls_gpu.kernels.jit import Array, index, shared, widened
 
 Box = tuple[int, int, int, int]
 
@@ -26,7 +26,9 @@ Box = tuple[int, int, int, int]
 SEEN, FRESH, TAKEN, FLOODED = range(4)
 # What the fills of one trial found; a word counts only if its STAMP is that trial's number.
 FITTED, FAILED, STAMP = range(4, 7)
-MAP_KINDS = 7
+STRONG = 7  # the cells of peaks, where regions do not start from the peaks' own levels
+LEFT = 8  # the cells at the fill's level that it has not reached, in the bins that it has read
+MAP_KINDS = 9
 TOO_LARGE = 1 << 30
 
 
@@ -47,6 +49,12 @@ def _widen(word: Word, reach: int) -> Word:
 
 
 @shared
+def _read(cells: Array, beams: int, w: int, first: int, stop: int, level: int, out: Array) -> None:
+    for b in range(first, stop):
+        out[index(b)] = at_least(cells, b * beams + 64 * w, beams - 64 * w, level)
+
+
+@shared
 def fill(
     cells: Array,
     beams: int,
@@ -58,32 +66,37 @@ def fill(
     trial: int,
     maps: Array,
     queue: Array,
+    read: Array,
 ) -> tuple[int, Box]:
     """Mark in SEEN the cells of at least `level` that the seed reaches by hops of `reach`.
 
     Equals a breadth-first search cell by cell. Returns the region's size and box. The size is
     TOO_LARGE, and the region partial, once it passes `max_size` or, in a trial, meets a flood.
+    `read[w]` holds the first and the stop of the bins for which LEFT is known.
     """
     words, bins = maps.shape[1:]
-    seen, fresh = maps[SEEN], maps[FRESH]
+    seen, fresh, unreached = maps[SEEN], maps[FRESH], maps[LEFT]
     near = far = seed_bin
-    left = right = seed_beam >> 6
-    seen[left, near] = fresh[left, near] = ONE << np.uint64(seed_beam & 63)
+    left = right = leftmost = rightmost = seed_beam >> 6
+    fresh[left, near] = ONE << np.uint64(seed_beam & 63)
+    read[left, 0], read[left, 1] = near, near + 1
+    _read(cells, beams, left, near, near + 1, level, unreached[left])
+    unreached[left, near] &= ~fresh[left, near]
     queue[0] = left << 16 | near
     head, tail, wrap, size = 0, 1, len(queue) - 1, 0
     while head != tail:
-        entry = int(np.int64(queue[index(head & wrap)]))
+        entry = widened(queue[index(head & wrap)])
         head += 1
         w, b = entry >> 16 & 0xFF, entry & 0xFFFF
-        bits = fresh[w, b]
+        bits, rest = fresh[w, b], unreached[w, b]
         fresh[w, b] = NONE
         # First along the word itself, which saves visiting its neighbours once for every hop.
-        rest = at_least(cells, b * beams + 64 * w, first_bits(beams - 64 * w) & ~seen[w, b], level)
         wide = _widen(bits, reach)
         while wide & rest:
             bits |= wide & rest
             rest &= ~wide
             wide = _widen(bits, reach)
+        unreached[w, b] = rest
         seen[w, b] |= bits
         near, far, left, right = min(near, b), max(far, b), min(left, w), max(right, w)
         size += population(bits)
@@ -96,6 +109,7 @@ def fill(
         spill_left, spill_right = reach - lowest(bits), reach + highest(bits) - 63
         first = w - 1 if spill_left > 0 and w > 0 else w
         last = w + 1 if spill_right > 0 and w + 1 < words else w
+        top, stop = max(b - reach, 0), min(b + reach + 1, bins)
         for v in range(first, last + 1):
             if v == w:
                 within = wide
@@ -103,14 +117,28 @@ def fill(
                 within = ALL << np.uint64(64 - spill_left)
             else:
                 within = first_bits(spill_right)
-            within &= first_bits(beams - 64 * v)
-            old, new = seen[index(v)], fresh[index(v)]
-            for a in range(max(b - reach, 0), min(b + reach + 1, bins)):
-                found = at_least(cells, a * beams + 64 * v, within & ~old[a], level)
-                queue[index(tail & wrap)] = v << 16 | a  # kept only if the tail moves: no branch
-                tail += int((found != NONE) & (new[a] == NONE))
-                old[a] |= found
-                new[a] |= found
+            column, new, known = unreached[index(v)], fresh[index(v)], read[index(v)]
+            if v < leftmost or v > rightmost:
+                leftmost, rightmost = min(leftmost, v), max(rightmost, v)
+                known[0] = known[1] = top
+            if top < known[0]:
+                _read(cells, beams, v, top, known[0], level, column)
+                known[0] = top
+            if stop > known[1]:  # and some more, since regions mostly go on outward
+                end = min(stop + reach, bins)
+                _read(cells, beams, v, known[1], end, level, column)
+                known[1] = end
+            # Few of the bins gain cells, and finding those first takes no branch.
+            gaining = NONE
+            for k in range(stop - top):
+                gaining |= np.uint64(column[index(top + k)] & within != NONE) << np.uint64(k)
+            while gaining:
+                a = top + lowest(gaining)
+                gaining &= gaining - ONE
+                queue[index(tail & wrap)] = v << 16 | a  # kept only if the tail moves
+                tail += int(new[index(a)] == NONE)
+                new[index(a)] |= column[index(a)] & within
+                column[index(a)] &= ~within
     return (size if size <= max_size else TOO_LARGE), (near, far, left, right)
 
 

@@ -9,7 +9,8 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import register_jitable
+from numba.core.compiler import Compiler
+from numba.extending import overload, register_jitable
 from numpy.typing import NDArray
 
 from fls_gpu.progress import log
@@ -18,8 +19,13 @@ Array = NDArray[Any]
 Stage = Callable[..., None]
 F = TypeVar("F", bound=Callable[..., Any])
 
+OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_summing: set[Stage] = set()
+
 # Numba tests a signed index for being negative, which in a hot loop costs as much as the access.
 index: Callable[[Any], Any] = np.uint64
+# Signed, and wide enough for any sum of samples, in compiled code and in the simulator alike.
+widened: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
@@ -39,10 +45,23 @@ class _Notice(event.Listener):  # type: ignore[misc]
 event.register("numba:run_pass", _Notice())
 
 
+class _Unaliased(Compiler):  # type: ignore[misc]
+    """Tells LLVM that a stage's arrays do not overlap, so that no vector loop has to test it."""
+
+    def define_pipelines(self) -> Any:
+        self.state.flags.noalias = True
+        return super().define_pipelines()
+
+
 def shared(function: F) -> F:
     """Let compiled code on either device call `function`, which must allocate nothing."""
-    options = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-    return cast(F, register_jitable(**options)(function))
+    return cast(F, register_jitable(**OPTIONS, forceinline=True)(function))
+
+
+def summing(stage: F) -> F:
+    """A shared stage whose floating-point sums the CPU may take in any order, and so as vectors."""
+    _summing.add(stage)
+    return shared(stage)
 
 
 @cache
@@ -62,7 +81,12 @@ def _cpu_kernel(stage: Stage) -> Any:
             stage(f, 0, lanes, *arguments)
 
     kernel.__qualname__ = stage.__name__
-    return numba.njit(kernel, nogil=True, cache=True, _nrt=False, error_model="numpy")
+    options = OPTIONS | {"forceinline": True, "pipeline_class": _Unaliased}
+    options["fastmath"] = (
+        {"reassoc", "contract", "arcp", "nnan", "nsz"} if stage in _summing else False
+    )
+    overload(stage, target="cpu", strict=False, jit_options=options)(lambda *_: stage)
+    return numba.njit(kernel, nogil=True, cache=True, **OPTIONS)
 
 
 def launch(stage: Stage, frames: int, lanes: int, *arguments: Any) -> None:

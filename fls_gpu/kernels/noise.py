@@ -7,9 +7,11 @@ holds -1.
 
 import numpy as np
 
-from fls_gpu.kernels.jit import Array, index, shared
+from fls_gpu.kernels.bits import GROUP, ONE, SWEEP, group_start, lowest, marked_groups
+from fls_gpu.kernels.jit import Array, index, shared, widened
 
-MARGIN = 16  # also the distance at which a bright echo hides its own ringing and side lobes
+MARGIN = 32
+LOBES = 16  # the distance at which a bright echo hides its own ringing and side lobes
 RINGING_SIGMA = 12  # anything stronger is an echo of its own
 WINDOW_TILES = 7
 PER_SIGMA = 16  # counts of the detection image
@@ -28,13 +30,18 @@ def sample_step(f: int, lo: int, hi: int, frames: Array, steps: Array) -> None:
     """
     steps[f] = 256
     if frames.itemsize == 2:
-        used, unlike = np.int64(256), np.int64(0)
+        used, unlike = widened(256), widened(0)
         for b in range(0, frames.shape[1], 8):
             row = frames[f, b]
             for j in range(len(row)):
-                used |= np.int64(row[j])
-                unlike |= (np.int64(row[j]) >> 8) ^ (np.int64(row[j]) & 255)
+                used |= widened(row[j])
+                unlike |= (widened(row[j]) >> 8) ^ (widened(row[j]) & 255)
         steps[f] = used & -used if unlike else 257
+
+
+@shared
+def _distance(a: np.uint16, b: np.uint16) -> np.uint16:
+    return np.uint16(max(a, b) - min(a, b))
 
 
 @shared
@@ -61,13 +68,17 @@ def tile_means(
         centre = centres[f, min(t, centres.shape[1] - 1), first:stop]
         for j in range(stop - first):
             own[j] = 0
-        for b in range(t * deep, (t + 1) * deep, 2):
+        for b in range(t * deep, (t + 1) * deep, 4):
             row = smoothed[f, min(b, bins - 1), MARGIN + first : MARGIN + stop]
+            next_row = smoothed[f, min(b + 2, bins - 1), MARGIN + first : MARGIN + stop]
+            both = b + 2 < (t + 1) * deep
             for j in range(stop - first):
-                own[j] += abs(np.int32(np.int32(row[j]) - centre[j]))
+                level = np.uint16(centre[j])
+                second = _distance(next_row[j], level) if both else np.uint16(0)
+                own[j] += np.int32(_distance(row[j], level)) + np.int32(second)
         for column in range(lo, hi):
             left, right = column * wide, min((column + 1) * wide, beams)
-            middle, total = (left + right) // 2, np.int64(0)
+            middle, total = (left + right) // 2, widened(0)
             for j in range(left, right):
                 total += sums[f, index(j)]
             inside = valid[f, 0, middle] < (t + 1) * deep and t * deep < valid[f, 1, middle]
@@ -106,9 +117,14 @@ def filter_tiles(f: int, lo: int, hi: int, tiles: Array, median: bool, out: Arra
         c, d = _mirrored(values, first - 1, first, last), _mirrored(values, first, first, last)
         e, g = _mirrored(values, first + 1, first, last), _mirrored(values, first + 2, first, last)
         for i in range(first, last + 1):
-            h = _mirrored(values, i + 3, first, last)
-            mean = (a + b + c + d + e + g + h) // 7
-            out[f, lane, i] = _median_of_7(a, b, c, d, e, g, h) if median else mean
+            if i + 3 <= last:
+                h = int(values[index(i + 3)])
+            else:
+                h = _mirrored(values, i + 3, first, last)
+            if median:
+                out[f, lane, index(i)] = _median_of_7(a, b, c, d, e, g, h)
+            else:
+                out[f, lane, index(i)] = (a + b + c + d + e + g + h) // 7
             a, b, c, d, e, g = b, c, d, e, g, h
         for i in range(first):
             out[f, lane, i] = out[f, lane, first]
@@ -174,25 +190,27 @@ def _between(cell: int, tile: int, tiles: int) -> tuple[int, int, int]:
 @shared
 def spread(f: int, lo: int, hi: int, tiles: Array, tile: int, out: Array) -> None:
     """Interpolate each row of tiles to every beam. The products are exact, fused or not."""
-    for j in range(lo, hi):
-        left, right, weight = _between(j, tile, tiles.shape[2])
+    first = lo
+    while first < hi:
+        left, right, _ = _between(first, tile, tiles.shape[2])
+        stop = min(hi, (left + 1) * tile + tile // 2) if left < right else hi
+        weights = out[f, -1, first:stop]  # the last row, until its turn comes
+        for j in range(stop - first):
+            weights[j] = _between(first + j, tile, tiles.shape[2])[2]
         for t in range(tiles.shape[1]):
-            mixed = np.float64(tiles[f, t, index(left)]) * (64 - weight)
-            out[f, t, index(j)] = (mixed + np.float64(tiles[f, t, index(right)]) * weight) / 64
+            before, after = np.float64(tiles[f, t, left]), np.float64(tiles[f, t, right])
+            row = out[f, t, first:stop]
+            for j in range(stop - first):
+                weight = np.float64(weights[j])
+                row[j] = (before * (64 - weight) + after * weight) / 64
+        first = stop
 
 
 @shared
-def _around(image: Array, b: int, lo: int, hi: int, step: int) -> tuple[Array, Array, Array, Array]:
-    """The cells that lie `step` before, behind, left and right of some of a bin's."""
-    first, stop = MARGIN + lo, MARGIN + hi
-    before, behind = max(b - step, 0), min(b + step, len(image) - 1)
-    left, right = image[b, first - step : stop - step], image[b, first + step : stop + step]
-    return image[before, first:stop], image[behind, first:stop], left, right
-
-
-@shared
-def _brightest(around: tuple[Array, Array, Array, Array], j: int) -> np.int32:
-    return np.int32(max(around[0][j], around[1][j], around[2][j], around[3][j]))
+def _brightest(cells: Array, at: int, before: int, behind: int, step: int, k: int) -> np.int32:
+    """Of the cells in beam `k` of the bins `before` and `behind`, and `step` to its sides."""
+    along = max(cells[index(before + k)], cells[index(behind + k)])
+    return np.int32(max(along, cells[index(at - step + k)], cells[index(at + step + k)]))
 
 
 @shared
@@ -205,28 +223,54 @@ def normalise(
     gains: Array,
     tile: int,
     reach: int,
+    least: int,
+    floors: Array,
     out: Array,
 ) -> None:
-    """`out = (smoothed - background) * gains`, clipped to 8 bits.
+    """`out = (smoothed - background) * gains`, clipped to 8 bits; under `least`, it may be 0.
 
     Smoothing spreads a bright echo, and the sonar gives it ringing and side lobes. So a cell is
     zeroed if it has under half the excess of one `reach` cells away, which puts the outline back
-    where the echo falls to half, or if it is weak and has under half that of one MARGIN away.
+    where the echo falls to half, or if it is weak and has under half that of one LOBES away.
+
+    Most cells are noise, so only those above their beam's `floors` are worked out. They are marked
+    LOBES bins ahead, which brings the cells that they need into the cache. `smoothed` is flat.
     """
-    for b in range(out.shape[1]):
+    bins, cells, floor = out.shape[1], smoothed[f], floors[f, lo:hi]
+    pitch = len(cells) // bins
+    for b in range(-LOBES, bins):
+        ahead = b + LOBES
+        if ahead < bins:
+            if ahead % tile == 0 or ahead % tile == tile // 2:
+                t0, t1, _ = _between(ahead, tile, background.shape[1])
+                near, far = background[f, t0, lo:hi], background[f, t1, lo:hi]
+                gain = gains[f, ahead // tile, lo:hi]
+                for j in range(hi - lo):
+                    rise = np.int32(min(np.float32(least - 1) / gain[j], np.float32(65535)))
+                    floor[j] = min(max(np.int32(min(near[j], far[j]) + rise), 0), 65535)
+            row, marks = cells[ahead * pitch + MARGIN + lo :], out[f, ahead, lo:hi]
+            for j in range(hi - lo):
+                marks[j] = row[j] >= floor[j]
+        if b < 0:
+            continue
         t0, t1, weight = _between(b, tile, background.shape[1])
-        near, far = background[f, t0, lo:hi], background[f, t1, lo:hi]
-        row, gain = smoothed[f, b, MARGIN + lo : MARGIN + hi], gains[f, b // tile, lo:hi]
-        close, distant = (
-            _around(smoothed[f], b, lo, hi, reach),
-            _around(smoothed[f], b, lo, hi, MARGIN),
-        )
-        result, share = out[f, b, lo:hi], np.int32(weight & 63)
-        for j in range(hi - lo):
-            level = np.int32(near[j] + (np.int32(np.int32(far[j] - near[j]) * share) >> 6))
-            excess = np.int32(np.int32(row[j]) - level)
-            counts = np.int32(min(np.float32(excess) * gain[j], np.float32(255)))
-            limit = np.int32(2 * excess + level)
-            fringe = _brightest(close, j) > limit
-            ringing = (_brightest(distant, j) > limit) & (counts < RINGING_SIGMA * PER_SIGMA)
-            result[j] = np.int32(0) if fringe | ringing else max(counts, np.int32(0))
+        near, far, gain = background[f, t0], background[f, t1], gains[f, b // tile]
+        result, share, at = out[f, b], np.int32(weight & 63), b * pitch + MARGIN
+        before, behind = at - min(reach, b) * pitch, at + min(reach, bins - 1 - b) * pitch
+        nearer, farther = at - min(LOBES, b) * pitch, at + min(LOBES, bins - 1 - b) * pitch
+        for base in range(lo, hi, SWEEP):
+            pending = marked_groups(result, base, min(hi - base, SWEEP))
+            while pending:
+                first = base + group_start(lowest(pending))
+                pending &= pending - ONE
+                for k in range(min(GROUP, hi - first)):
+                    j, beam = first + k, index(first + k)
+                    step = np.int32(np.int32(far[beam] - near[beam]) * share) >> 6
+                    level = np.int32(near[beam] + step)
+                    excess = np.int32(np.int32(cells[index(at + j)]) - level)
+                    counts = np.int32(min(np.float32(excess) * gain[beam], np.float32(255)))
+                    limit = np.int32(2 * excess + level)
+                    fringe = _brightest(cells, at, before, behind, reach, j) > limit
+                    ringing = _brightest(cells, at, nearer, farther, LOBES, j) > limit
+                    ringing &= counts < RINGING_SIGMA * PER_SIGMA
+                    result[beam] = np.int32(0) if fringe | ringing else max(counts, np.int32(0))

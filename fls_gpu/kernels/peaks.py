@@ -6,8 +6,8 @@ of n bins has at most (n + 1) // 2 peaks, and there is room for all of them.
 
 import numpy as np
 
-from fls_gpu.kernels.bits import NONE, ONE, at_least, first_bits, lowest
-from fls_gpu.kernels.jit import Array, index, shared
+from fls_gpu.kernels.bits import NONE, ONE, at_least, lowest
+from fls_gpu.kernels.jit import Array, index, shared, widened
 
 START, STOP, SEED, LEVEL = range(4)  # the fields of a peak; all but LEVEL are bins
 # A beam's cursor: its samples in peaks so far; the peaks that the window has left behind, and
@@ -20,10 +20,10 @@ CURSOR_FIELDS = 6
 def _close(image: Array, j: int, stop: int, peaks: Array, counts: Array) -> int:
     """End the beam's open peak with its seed and level, and return its length."""
     peak, beam = peaks[index(counts[j]), index(j)], image[:, index(j)]
-    start = int(np.int64(peak[START]))
+    start = widened(peak[START])
     seed, brightest, level = 0, -1, 1 << 16
     for b in range(start, stop):
-        sample = int(np.int64(beam[index(b)]))
+        sample = widened(beam[index(b)])
         seed = b if sample > brightest else seed
         brightest, level = max(brightest, sample), min(level, sample)
     peak[STOP], peak[SEED], peak[LEVEL] = stop, seed, level
@@ -36,8 +36,8 @@ def _oldest_bin(b: int, window: int, peaks: Array, count: int, cursor: Array) ->
     """Where the window that ends before bin `b` begins, given the beam's peaks."""
     k, passed = int(cursor[PASSED]), int(cursor[PASSED_SAMPLES])
     rank = b - int(cursor[SKIPPED]) - window
-    while k < count and np.int64(peaks[index(k), START]) <= rank + passed:
-        passed += int(np.int64(peaks[index(k), STOP]) - np.int64(peaks[index(k), START]))
+    while k < count and widened(peaks[index(k), START]) <= rank + passed:
+        passed += int(widened(peaks[index(k), STOP]) - widened(peaks[index(k), START]))
         k += 1
     cursor[PASSED], cursor[PASSED_SAMPLES] = k, passed
     return rank + passed
@@ -48,11 +48,11 @@ def _sum(kept: Array, since: int, until: int, cursor: Array) -> int:
     """The sum of `kept[since:until]`, by moving the last one on if the two overlap."""
     if since >= cursor[UNTIL]:
         cursor[SUM], cursor[SINCE], cursor[UNTIL] = 0, since, since
-    total = int(np.int64(cursor[SUM]))
+    total = widened(cursor[SUM])
     for b in range(cursor[SINCE], since):
-        total -= int(np.int64(kept[index(b)]))
+        total -= widened(kept[index(b)])
     for b in range(cursor[UNTIL], until):
-        total += int(np.int64(kept[index(b)]))
+        total += widened(kept[index(b)])
     cursor[SUM], cursor[SINCE], cursor[UNTIL] = total, since, until
     return total
 
@@ -103,11 +103,11 @@ def scan_window(
             new[j] = entering
             total[j] += entering - narrow(old[j])
         for base in range(0, hi - lo, 64):
-            pending = at_least(event, base, first_bits(hi - lo - base), 1)
+            pending = at_least(event, base, hi - lo - base, 1)
             while pending:
                 j = index(base + lowest(pending))
                 pending &= pending - ONE
-                beam = lo + int(np.int64(j))
+                beam = lo + widened(j)
                 cursor = cursors[f, index(beam)]
                 if limit[j] > 0:
                     cursor[SKIPPED] += _close(image, beam, b, peaks, counts)
@@ -116,8 +116,8 @@ def scan_window(
                 first = max(start_bin, int(valid[f, 0, index(beam)]))
                 oldest = _oldest_bin(b, window, peaks[:, index(beam)], counts[index(beam)], cursor)
                 n = window - max(first - oldest, 0)
-                bright = np.int64(row[j])
-                whole = np.int64(total[j]) - bright + np.int64(old[j])
+                bright = widened(row[j])
+                whole = widened(total[j]) - bright + widened(old[j])
                 if max(oldest, first) < b - window:
                     whole += _sum(kept[f, :, index(beam)], max(oldest, first), b - window, cursor)
                 if n > 0 and (bright - height) * n > whole:
@@ -149,7 +149,7 @@ def scan_level(
     for base in range(lo, hi, 64):
         inside = NONE
         for b in range(start_bin, bins + 1):
-            now = at_least(image[b], base, first_bits(hi - base), level) if b < bins else NONE
+            now = at_least(image[b], base, hi - base, level) if b < bins else NONE
             changed = now ^ inside
             while changed:
                 bit = lowest(changed)

@@ -5,13 +5,14 @@ A seed is one integer, `level << 32 | bin << 16 | beam`.
 
 import numpy as np
 
-from fls_gpu.kernels.bits import NONE
+from fls_gpu.kernels.bits import NONE, ONE, at_least, lowest
 from fls_gpu.kernels.fill import (
     FAILED,
     FITTED,
     FLOODED,
     SEEN,
     STAMP,
+    STRONG,
     TAKEN,
     TOO_LARGE,
     fill,
@@ -19,8 +20,8 @@ from fls_gpu.kernels.fill import (
     move_seen,
     write_spans,
 )
-from fls_gpu.kernels.jit import Array, index, shared
-from fls_gpu.kernels.peaks import LEVEL, SEED, START, STOP
+from fls_gpu.kernels.jit import Array, index, shared, widened
+from fls_gpu.kernels.peaks import LEVEL, SEED, START, STOP, scan_level
 
 OPEN, FITS, FLOODS = range(3)  # verdicts on a seed
 
@@ -39,7 +40,7 @@ def _clear(bitmap: Array) -> None:
 
 
 @shared
-def _collect(cells: Array, peaks: Array, counts: Array, low_level: int, seeds: Array) -> int:
+def _collect(cells: Array, peaks: Array, counts: Array, seeds: Array) -> int:
     """Write the peaks' seeds, and return how many.
 
     Excluded cells have been zeroed; a seed among them moves to what is left of its peak.
@@ -47,17 +48,44 @@ def _collect(cells: Array, peaks: Array, counts: Array, low_level: int, seeds: A
     n = 0
     for j in range(len(counts)):
         for k in range(counts[j]):
-            b, level = np.int64(peaks[k, j, SEED]), np.int64(peaks[k, j, LEVEL])
+            b, level = widened(peaks[k, j, SEED]), widened(peaks[k, j, LEVEL])
             if not cells[b * len(counts) + j]:
-                b = np.int64(peaks[k, j, START])
+                b = widened(peaks[k, j, START])
                 while b + 1 < peaks[k, j, STOP] and not cells[b * len(counts) + j]:
                     b += 1
             if cells[b * len(counts) + j]:
                 seeds[n] = level << 32 | b << 16 | j
                 n += 1
-                if low_level:
-                    seeds[n] = low_level << 32 | b << 16 | j
-                    n += 1
+    return n
+
+
+@shared
+def mark_strong(
+    f: int, lo: int, hi: int, flat: Array, beams: int, start_bin: int, level: int, maps: Array
+) -> None:
+    """Put the cells of at least `level` in STRONG; a lane is a bin."""
+    cells, strong = flat[f], maps[f, STRONG]
+    for b in range(lo, hi):
+        for w in range(len(strong)):
+            word = at_least(cells, b * beams + 64 * w, beams - 64 * w, level)
+            strong[w, index(b)] = word if b >= start_bin else NONE
+
+
+@shared
+def _corners(strong: Array, level: int, seeds: Array) -> int:
+    """Write a seed for each strong cell with none before it or to its left, and return how many.
+
+    Every other strong cell is joined to one of those.
+    """
+    n = 0
+    for w in range(len(strong)):
+        column, before = strong[w], NONE
+        for b in range(len(column)):
+            corners, before = column[b] & ~(before | column[b] << ONE), column[b]
+            while corners:
+                seeds[index(n)] = level << 32 | b << 16 | 64 * w + lowest(corners)
+                n += 1
+                corners &= corners - ONE
     return n
 
 
@@ -92,6 +120,7 @@ def _judge(
     max_size: int,
     maps: Array,
     queue: Array,
+    read: Array,
     stack: Array,
 ) -> None:
     """Say of each of the sorted seeds whether its region FITS or FLOODS.
@@ -130,7 +159,7 @@ def _judge(
                 continue
             fits = tried and holds(maps[FITTED], b, j)
             if not (fits or (tried and holds(maps[FAILED], b, j))):
-                size, box = fill(cells, beams, b, j, low, reach, max_size, trial, maps, queue)
+                size, box = fill(cells, beams, b, j, low, reach, max_size, trial, maps, queue, read)
                 fits = size != TOO_LARGE
                 move_seen(maps, box, FITTED if fits else FAILED if low < high else FLOODED, trial)
             verdicts[i] = FITS if fits else FLOODS if low == high else OPEN
@@ -146,52 +175,72 @@ def grow(
     lo: int,
     hi: int,
     images: Array,
+    flat: Array,
     peaks: Array,
     counts: Array,
-    low_level: int,
+    start_bin: int,
+    levels: tuple[int, int],
     gap: int,
     min_size: int,
     max_size: int,
     all_seeds: Array,
     all_maps: Array,
     queues: Array,
+    reads: Array,
     scratch: Array,
     spans: Array,
     bounds: Array,
     totals: Array,
 ) -> None:
-    """Grow a frame's peaks, in one lane. `images` is `[frame, cell]`.
+    """Grow a frame's peaks, in one lane. `flat` is `images` as `[frame, cell]`.
 
-    If `low_level` is not 0, each peak also grows down to it; where that floods, the peak still
-    has the region at its own level.
+    If `levels` are not 0, the peaks are the cells that `mark_strong` found at the first, and they
+    grow down to the second. Only if that floods are they scanned, each for the region at its own.
 
     Segment s is `spans[f, bounds[f, s] : bounds[f, s + 1]]`, and `totals[f]` counts the segments
     and spans. Going from the lowest level up, a seed in a kept region can only give a region
     nested in it, so each cell is filled once. Floods would break that: the first one found has
     the remaining seeds judged.
     """
-    cells, beams, maps, queue = images[f], counts.shape[1], all_maps[f], queues[f]
-    n = _collect(cells, peaks[f], counts[f], low_level, all_seeds[f, 0])
-    _sort_by_level(all_seeds[f], n, scratch[f])
-    seeds, verdicts = all_seeds[f, 0, :n], all_seeds[f, 1, :n]
+    cells, beams, maps, queue = flat[f], counts.shape[1], all_maps[f], queues[f]
+    reach, read = gap + 1, reads[f]
     _clear(maps[TAKEN])
     segments = written = bounds[f, 0] = 0
-    judged = False
-    for i in range(n):
-        level, b, j = _unpack(seeds[i])
-        if holds(maps[TAKEN], b, j) or (judged and verdicts[i] == FLOODS):
-            continue
-        size, box = fill(cells, beams, b, j, level, gap + 1, max_size, 0, maps, queue)
-        if size == TOO_LARGE:
-            move_seen(maps, box, SEEN, 0)
-            _judge(
-                cells, beams, seeds[i:], verdicts[i:], gap + 1, max_size, maps, queue, scratch[f]
-            )
-            judged = True
-            continue
-        if size >= min_size:
-            written = write_spans(maps, box, spans[f], written)
-            segments += 1
-            bounds[f, segments] = written
-        move_seen(maps, box, TAKEN, 0)
+    for own_levels in range(int(not levels[0]), 2):
+        if own_levels:
+            if levels[0]:
+                scan_level(f, 0, beams, images, start_bin, levels[0], peaks, counts)
+            n = _collect(cells, peaks[f], counts[f], all_seeds[f, 0])
+            _sort_by_level(all_seeds[f], n, scratch[f])
+        else:
+            n = _corners(maps[STRONG], levels[1], all_seeds[f, 0])
+        seeds, verdicts, judged = all_seeds[f, 0, :n], all_seeds[f, 1, :n], False
+        for i in range(n):
+            level, b, j = _unpack(seeds[i])
+            if holds(maps[TAKEN], b, j) or (judged and verdicts[i] == FLOODS):
+                continue
+            size, box = fill(cells, beams, b, j, level, reach, max_size, 0, maps, queue, read)
+            if size == TOO_LARGE:
+                move_seen(maps, box, SEEN, 0)
+                _judge(
+                    cells,
+                    beams,
+                    seeds[i:],
+                    verdicts[i:],
+                    reach,
+                    max_size,
+                    maps,
+                    queue,
+                    read,
+                    scratch[f],
+                )
+                judged = True
+                continue
+            if size >= min_size:
+                written = write_spans(maps, box, spans[f], written)
+                segments += 1
+                bounds[f, segments] = written
+            move_seen(maps, box, TAKEN, 0)
+        if not judged:
+            break
     totals[f, 0], totals[f, 1] = segments, written

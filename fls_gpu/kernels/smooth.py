@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fls_gpu.kernels.jit import Array, index, shared
+from fls_gpu.kernels.jit import Array, index, shared, widened
 
 
 @shared
@@ -37,10 +37,10 @@ def _sum_across(row: Array, lo: int, hi: int, radius: int, sums: Array) -> None:
             inner[j] += np.int32(left[j]) + np.int32(right[j])
     for edge in range(hi - lo - (stop - first)):
         j = lo + edge if lo + edge < first else lo + edge + stop - first
-        total = np.int64(row[0]) * max(radius - j, 0)
-        total += np.int64(row[len(row) - 1]) * max(j + radius + 1 - len(row), 0)
+        total = widened(row[0]) * max(radius - j, 0)
+        total += widened(row[len(row) - 1]) * max(j + radius + 1 - len(row), 0)
         for i in range(max(j - radius, 0), min(j + radius + 1, len(row))):
-            total += np.int64(row[index(i)])
+            total += widened(row[index(i)])
         sums[index(j)] = total
 
 
@@ -53,15 +53,16 @@ def box_mean(
     radius: int,
     factor: np.float32,
     rows: Array,
+    margin: int,
     out: Array,
 ) -> None:
     """`out` is `factor` times the sum over a square, rounded; edge cells repeat.
 
-    `rows` holds the running total and a ring of the last `2 * radius + 2` sums across beams. If
-    `out` is wider than the image, its margins are left alone.
+    `rows` holds the running total and a ring of the last `2 * radius + 2` sums across beams. The
+    first `margin` beams of `out` are left alone.
     """
     bins, ring = images.shape[1], 2 * radius + 2
-    margin, doubled = (out.shape[2] - images.shape[2]) // 2, factor + factor
+    doubled = factor + factor
     for slot in range(ring + 1):
         cleared = rows[f, slot, lo:hi]
         for j in range(hi - lo):

@@ -94,7 +94,7 @@ def _table(run: Run, rows: pd.DataFrame, segments: Segments) -> pd.DataFrame:
     places = segments.columns["frame"] - rows["frame"].iloc[0]
     units = pd.Series([group.geometry.unit for group in run.archive.groups])
     per_frame = {"time": rows["time"], "source": rows["source"], "unit": units[rows["group"]]}
-    return segments.table(**{name: own.array.take(places) for name, own in per_frame.items()})
+    return segments.table(**{name: own.values.take(places) for name, own in per_frame.items()})
 
 
 def with_extras(run: Run, part: int, table: pd.DataFrame, device: Device) -> pd.DataFrame:

@@ -111,7 +111,7 @@ class Run:
             return SpanLists.join([])
         bounds = np.frombuffer(column.buffers()[1], np.int64, len(column) + 1) // 6
         spans = np.frombuffer(column.buffers()[2], "<i2", 3 * bounds[-1]).reshape(-1, 3)
-        return SpanLists(spans, bounds)
+        return SpanLists.between(spans, bounds)
 
 
 _ARROW = {"str": pa.large_string(), "float64": pa.float64(), "Int64": pa.int64()}

@@ -59,6 +59,12 @@ VARIANTS = {
         "linear",
     ),
 }
+VARIANTS["flooded"] = (
+    "default",
+    VARIANTS["default"][1]
+    | {"segment.max_size": 20, "segment.grow_sigma": 0.5, "features.extra": False},
+    "log",
+)
 
 
 def devices_agree(variant, dtype, shape, upload=np.asarray):
@@ -70,6 +76,8 @@ def devices_agree(variant, dtype, shape, upload=np.asarray):
     expected = detect(frames, geometry, config, device="cpu", **options)
     assert len(expected) >= 2
     assert_same(detect(upload(frames), geometry, config, device="cuda", **options), expected)
+    peaks = fls_gpu.find_peaks(upload(frames), config, device="cuda")
+    assert peaks.equals(fls_gpu.find_peaks(frames, config, device="cpu"))
 
 
 def archive_runs_agree(folder, shape):

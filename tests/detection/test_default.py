@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -117,7 +119,7 @@ def test_box_mean_equals_scipy(radius, shape):
 
     image = np.random.default_rng(0).integers(0, 256, (1, *shape), np.uint8)
     out, rows = np.empty_like(image), np.empty((1, 2 * radius + 3, shape[1]), np.uint16)
-    launch(box_mean, 1, shape[1], image, radius, np.float32((2 * radius + 1) ** -2), rows, out)
+    launch(box_mean, 1, shape[1], image, radius, np.float32((2 * radius + 1) ** -2), rows, 0, out)
     assert np.array_equal(
         out[0], uniform_filter(image[0] * 1.0, 2 * radius + 1, mode="nearest").round()
     )
@@ -139,3 +141,26 @@ def test_linear_speckle_on_a_bright_patch_is_no_segment():
     mean = with_target(15.0, 250)
     mean[:, 130:] = 45
     assert_only_the_target(boxes(speckled(mean), scale="linear"))
+
+
+def test_a_narrower_frame_sees_nothing_of_a_wider_one_before_it():
+    frame, narrow = speckled(with_target(30.0, 50)), Geometry.uniform(GEOMETRY.bins, 100, 30)
+    frame[:, 96:100] = 90
+    wide = np.full((GEOMETRY.bins, 110), 255, np.uint8)
+    with ThreadPoolExecutor(1) as fresh:
+        expected = fresh.submit(detect, frame[:, :100], narrow, device="cpu").result()
+    detect(wide, Geometry.uniform(*wide.shape, 30), device="cpu")
+    assert detect(frame[:, :100], narrow, device="cpu").equals(expected)
+
+
+def test_a_peak_in_a_flood_keeps_the_region_at_its_own_level():
+    mean = np.full((GEOMETRY.bins, GEOMETRY.beams), 30.0)
+    mean[100:125, 60:85], mean[108:116, 68:76] = 44, 75
+    frame = speckled(mean)
+    whole, core = (
+        detect(frame, GEOMETRY, load_config("default", limits), device="cpu")
+        for limits in ({}, {"segment.max_size": 250})
+    )
+    assert whole["pixel_count"].max() > 250
+    assert ((core["bin_min"] <= 110) & (core["bin_max"] >= 113)).any()
+    assert core["pixel_count"].max() <= 250

@@ -4,14 +4,17 @@ import math
 
 import numpy as np
 
+from fls_gpu.kernels.bits import prefetch
 from fls_gpu.kernels.extras import COSINE, DEVIATION, MEAN, RANGE, SINE, START, STEP
 from fls_gpu.kernels.features import AREA, CHORD, COS, SIN
-from fls_gpu.kernels.jit import Array, shared
+from fls_gpu.kernels.jit import Array, index, shared, summing
 
 ANGLES = np.arange(16) * np.pi / 16
 DIRECTIONS = np.array([np.cos(ANGLES), np.sin(ANGLES)])  # as (u, v); number 8 is straight across
 POWERS = [(p, q) for p in range(5) for q in range(5 - p)]  # of u and v, in the order of the sums
 FAINT = 0.001  # the highlight's weight for a dark cell, so that an even segment is its own
+CHUNK = 64  # cells that are listed, then added up side by side
+U, V, SIZE, SAMPLE, WIDTH = range(5)  # the rows of that list
 
 SUMS = np.dtype(
     [
@@ -19,7 +22,7 @@ SUMS = np.dtype(
         ("moments", "f8", len(POWERS)),
         ("highlight", "f8", len(POWERS)),
         ("zones", "f8", (3, 2, 3)),  # near to far, centre to flank; weights times 1, z and z * z
-        ("rings", "f8", (4, 3)),
+        ("rings", "f8", (3, 3)),  # what lies beyond the outer one counts in none
         ("reach", "f8", (2, len(ANGLES))),  # along each direction and against it
     ]
 )
@@ -35,16 +38,27 @@ def _direction(edges: Array, edge: int, given: Array) -> tuple[float, float]:
 
 
 @shared
-def cell_centre(edges: Array, b: int, j: int, given: Array) -> tuple[float, float, float]:
-    """u and v of the mean of a cell's corners, from the centroid, and the cell's area."""
-    range_ = given[START] + (b + 0.5) * given[STEP]
-    x = range_ * (edges[j, SIN] + edges[j + 1, SIN]) / 2
-    y = range_ * (edges[j, COS] + edges[j + 1, COS]) / 2
-    return (
-        x * given[SINE] + y * given[COSINE] - given[RANGE],
-        x * given[COSINE] - y * given[SINE],
-        2 * range_ * given[STEP] * (edges[j + 1, AREA] - edges[j, AREA]),
-    )
+def _list_cells(
+    image: Array, spans: Array, i: int, done: int, edges: Array, given: Array, cells: Array
+) -> tuple[int, int, int]:
+    """Fill `cells` from span `i` on, of which `done` cells are listed already.
+
+    Gives their number, then `i` and `done` for the next call. A cell is at the mean of its corners.
+    """
+    n, sine, cosine = 0, given[SINE] / 2, given[COSINE] / 2
+    while n < CHUNK and i < len(spans):
+        row, first = image[index(spans[i, 0])], spans[i, 1] + done
+        range_ = given[START] + (spans[i, 0] + 0.5) * given[STEP]
+        count = min(spans[i, 2] - first, CHUNK - n)
+        for k in range(count):
+            left, right, at = edges[index(first + k)], edges[index(first + k + 1)], index(n + k)
+            x, y = range_ * (left[SIN] + right[SIN]), range_ * (left[COS] + right[COS])
+            cells[U, at], cells[V, at] = x * sine + y * cosine - given[RANGE], x * cosine - y * sine
+            cells[SIZE, at] = 2 * range_ * given[STEP] * (right[AREA] - left[AREA])
+            cells[SAMPLE, at], cells[WIDTH, at] = row[index(first + k)], range_ * left[CHORD]
+        n, ended = n + count, first + count == spans[i, 2]
+        i, done = i + int(ended), 0 if ended else done + count
+    return n, i, done
 
 
 @shared
@@ -63,7 +77,7 @@ def _reach(edges: Array, span: Array, directions: Array, given: Array, sums: Arr
             sums[REACH + count + k] = max(sums[REACH + count + k], -min(one, other))
 
 
-@shared
+@summing
 def moments(
     f: int,
     lo: int,
@@ -75,23 +89,26 @@ def moments(
     images: Array,
     edges: Array,
     directions: Array,
+    lists: Array,
     rows: Array,
 ) -> None:
     """All of SUMS but the zones and rings. A grain is the variance within the cells."""
     for s in range(firsts[f] + lo, min(firsts[f] + hi, firsts[f + 1])):
         given, sums = known[s], rows[s]
         mean, gain = given[MEAN], 1 / given[DEVIATION]
-        for i in range(bounds[s], bounds[s + 1]):
-            _reach(edges, spans[i], directions, given, sums)
-            b = int(spans[i, 0])
-            range_ = given[START] + (b + 0.5) * given[STEP]
-            for j in range(spans[i, 1], spans[i, 2]):
-                u, v, area = cell_centre(edges, b, j, given)
-                sample, chord = np.float64(images[f, b, j]), range_ * edges[j, CHORD]
+        own, cells, i, done = spans[bounds[s] : bounds[s + 1]], lists[f, lo], 0, 0
+        brightest = np.int32(0)
+        for at in range(len(own)):
+            prefetch(images[f, index(own[at, 0])], own[at, 1])
+            _reach(edges, own[at], directions, given, sums)
+        while i < len(own):
+            n, i, done = _list_cells(images[f], own, i, done, edges, given, cells)
+            for at in range(n):
+                u, v, area, sample = cells[U, at], cells[V, at], cells[SIZE, at], cells[SAMPLE, at]
                 z = (sample - mean) * gain
                 sums[GRAIN_U] += area * given[STEP] * given[STEP] / 12
-                sums[GRAIN_V] += area * chord * chord / 12
-                sums[BRIGHTEST] = max(sums[BRIGHTEST], sample)
+                sums[GRAIN_V] += area * cells[WIDTH, at] * cells[WIDTH, at] / 12
+                brightest = max(brightest, np.int32(sample))
                 sums[CUBES] += z * z * z
                 bright, k = max(z, 0.0) + FAINT, 0
                 for p in range(5):
@@ -102,6 +119,7 @@ def moments(
                         term *= v
                         k += 1
                     area *= u
+        sums[BRIGHTEST] = brightest
 
 
 @shared
@@ -112,14 +130,12 @@ def _add(sums: Array, at: int, weight: float, z: float) -> None:
 
 
 @shared
-def _between(position: float, parts: int) -> tuple[int, float]:
-    """The lower of the two parts that share a cell, and the upper one's share."""
-    position = min(max(position, 0.0), parts - 1.0)
-    lower = min(int(position), parts - 2)
-    return lower, position - lower
+def _share(position: float, part: int, parts: int) -> float:
+    """How much of a cell goes to one of some parts, each of which fades into the next."""
+    return max(1 - abs(min(max(position, 0.0), parts - 1.0) - part), 0.0)
 
 
-@shared
+@summing
 def layout(
     f: int,
     lo: int,
@@ -130,6 +146,7 @@ def layout(
     known: Array,
     images: Array,
     edges: Array,
+    lists: Array,
     rows: Array,
 ) -> None:
     """The zones and rings, once `moments` has run. They overlap, so nothing jumps at a border."""
@@ -140,17 +157,16 @@ def layout(
         per_v = math.sqrt(whole / (sums[MOMENTS + 2] + sums[GRAIN_V]))
         lean = sums[MOMENTS + 6] / whole * per_u * per_v
         upright = 1 / (1 - lean * lean)
-        for i in range(bounds[s], bounds[s + 1]):
-            b = int(spans[i, 0])
-            for j in range(spans[i, 1], spans[i, 2]):
-                u, v, area = cell_centre(edges, b, j, given)
-                u, v, z = u * per_u, v * per_v, (np.float64(images[f, b, j]) - mean) * gain
-                band, beyond = _between(u / 1.1 + 1, 3)
-                flank = min(abs(v) / 1.2, 1.0)
+        own, cells, i, done = spans[bounds[s] : bounds[s + 1]], lists[f, lo], 0, 0
+        while i < len(own):
+            n, i, done = _list_cells(images[f], own, i, done, edges, given, cells)
+            for at in range(n):
+                u, v, area = cells[U, at] * per_u, cells[V, at] * per_v, cells[SIZE, at]
+                z, flank = (cells[SAMPLE, at] - mean) * gain, min(abs(v) / 1.2, 1.0)
                 distance = math.sqrt(u * u + (v - lean * u) * (v - lean * u) * upright)
-                ring, outward = _between(2 * distance - 0.7, 4)
-                for k in range(2):
-                    share = area * (beyond if k else 1 - beyond)
-                    _add(sums, ZONES + 6 * (band + k), share * (1 - flank), z)
-                    _add(sums, ZONES + 6 * (band + k) + 3, share * flank, z)
-                    _add(sums, RINGS + 3 * (ring + k), area * (outward if k else 1 - outward), z)
+                for band in range(3):
+                    share = area * _share(u / 1.1 + 1, band, 3)
+                    _add(sums, ZONES + 6 * band, share * (1 - flank), z)
+                    _add(sums, ZONES + 6 * band + 3, share * flank, z)
+                for ring in range(3):
+                    _add(sums, RINGS + 3 * ring, area * _share(2 * distance - 0.7, ring, 4), z)
