@@ -1,5 +1,10 @@
 """The errors that a user can cause, each with a message that gives cause and remedy."""
 
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
 
 class FlsError(Exception):
     """A mistake in what was asked for. The command line prints it without a traceback."""
@@ -23,3 +28,8 @@ class ModelError(FlsError):
 
 class DeviceError(FlsError):
     """The device or cluster that was asked for cannot do the work."""
+
+
+def example(values: "pd.Series[Any]") -> str:
+    """The first of some cells that are indexed by line, for a message."""
+    return f"line {values.index[0]}: {values.name or 'the value'} {str(values.iloc[0])[:60]!r}"

@@ -1,10 +1,8 @@
-"""Users' tables, as spreadsheets save and open them."""
+"""Reads users' tables, as spreadsheets save them."""
 
 import csv
 import re
-import shutil
-import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -15,14 +13,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-from numpy.typing import NDArray
 
 from fls_gpu import schema
-from fls_gpu.errors import FlsError, SourceError
+from fls_gpu.dates import parse_times
+from fls_gpu.errors import SourceError, example
+from fls_gpu.spreadsheets import GUARDED
 
 HEAD_ROWS = 100  # the header is looked for in this many rows
-# Text that a spreadsheet would run, or that reading would trim, is written after an apostrophe.
-GUARDED = r"(?s)^'*[=+\-@\s]|\s$"
 NO_NUMBER = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
 ISO_TIME = r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d+)?Z?"
 AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"  # a thousand and more, or one and a bit
@@ -225,105 +222,3 @@ def _typed(
         parsed = pc.cast(pa.array(values), pa.int64() if whole else pa.float64())
         table[name] = pd.Series(parsed.to_numpy(), values.index)
     return table
-
-
-def example(values: "pd.Series[Any]") -> str:
-    """The first of some cells that are indexed by line, for a message."""
-    return f"line {values.index[0]}: {values.name or 'the value'} {str(values.iloc[0])[:60]!r}"
-
-
-def parse_times(
-    values: Iterable[Any], where: str = "The table", day_first: bool | None = None
-) -> NDArray[np.datetime64]:
-    """Dates with times, or counts since 1970, as UTC in nanoseconds. No zone means UTC.
-
-    Messages start with `where`, and take the index of a Series for line numbers.
-    """
-    given = values if isinstance(values, pd.Series) else pd.Series(list(values))
-    known = given.dropna()
-    if pd.api.types.is_numeric_dtype(known):
-        # From 1973 to 2096, seconds, milli-, micro- and nanoseconds do not overlap.
-        typical = known.median() if len(known) else 0
-        unit = 1000 ** sum(bool(typical > limit) for limit in (1e11, 1e14, 1e17))
-        known_ok = known[known.between(1e8 * unit, 4e9 * unit)]
-        whole = known_ok.astype(np.int64)
-        part = ((known_ok - whole) * 1e6 / unit).round().astype(np.int64) * 1000
-        times = pd.to_datetime(whole * (10**9 // unit) + part, utc=True).reindex(known.index)
-    elif pd.api.types.is_datetime64_any_dtype(known):
-        times = pd.to_datetime(known, utc=True)
-    else:
-        known = known.astype(str).str.strip()
-        words = known.str.replace(r"(:\d\d),(\d)", r"\1.\2", regex=True)
-        words = words.str.replace(r"\s*(?:UTC|GMT)\s*([+-]\d)", r" \1", regex=True)
-        words = _year_first(words, where, day_first)
-        times = pd.to_datetime(words, format="ISO8601", utc=True, errors="coerce")
-        # The lenient parser would give a time without a date today's.
-        dated = r"\d{4}[-/.]\d\d?[-/.]\d|\d[-. ]*[A-Za-z]{3,}[-., ]+\d\d|[A-Za-z]{3}.*\d.*\d{4}"
-        fussy = times.isna() & ~words.str.contains(dated)
-        form = "mixed" if times.isna().any() else "ISO8601"
-        times = pd.to_datetime(words.mask(fussy), format=form, utc=True, errors="coerce")
-    if len(bad := known[~times.dt.year.between(1900, 2200)]):
-        raise SourceError(
-            f"{where}, {example(bad)} is not a date with a time. Write it as "
-            "2024-03-15 14:30:05 (UTC), or as seconds since 1970."
-        )
-    return np.asarray(times.dt.tz_localize(None).reindex(given.index), "datetime64[ns]")
-
-
-def _year_first(words: "pd.Series[str]", where: str, day_first: bool | None) -> "pd.Series[str]":
-    """Dates such as 15/03/2024 as 2024-03-15. One order serves a whole column."""
-    parts = words.str.extract(r"^\D*?(\d\d?)([-/.])(\d\d?)[-/.](\d{4}|\d\d)(?!\d),?(.*)")
-    parts = parts[~words.str.match(r"\d{4}")].dropna()
-    if parts.empty:
-        return words
-    first, second = parts[0].astype(int), parts[2].astype(int)
-    if day_first is None:
-        day_first = bool((first > 12).any() or ((parts[1] == ".").all() and (second <= 12).all()))
-        if not day_first and (second <= 12).all() and (first != second).any():
-            raise SourceError(
-                f"{where}, {example(words[parts.index[first != second]])} may give the day or "
-                "the month first. Write dates as year-month-day, such as 2024-03-15."
-            )
-    day, month = (parts[0], parts[2]) if day_first else (parts[2], parts[0])
-    year = parts[3].where(parts[3].str.len() == 4, "20" + parts[3])
-    dates = year + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
-    return dates.reindex(words.index).fillna(words)
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path for a new file or folder, which becomes `path` once the writing has succeeded."""
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield partial
-            partial.replace(path)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise FlsError(f"Cannot write {path}: {error}. Check the folder and its space.") from None
-
-
-def write_csv(frames: Iterable[pd.DataFrame], path: str | Path) -> int:
-    """Write tables with the same columns as one CSV file, and return the number of rows."""
-    rows, columns = 0, None
-    with replacing(Path(path)) as partial, partial.open("wb") as file:
-        for frame in frames:
-            options = pyarrow.csv.WriteOptions(include_header=columns is None)
-            columns = list(frame.columns) if columns is None else columns
-            table = pa.Table.from_pandas(frame[columns], preserve_index=False)
-            names = _guard(pa.array(table.column_names, pa.string())).to_pylist()
-            pyarrow.csv.write_csv(pa.table(list(map(_guard, table.columns)), names), file, options)
-            rows += len(frame)
-    return rows
-
-
-def _guard(cells: Any) -> Any:
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
-    if not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)):
-        return cells
-    risky = pc.match_substring_regex(cells, GUARDED)
-    return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)

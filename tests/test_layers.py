@@ -10,8 +10,9 @@ ROOT = Path(__file__).parents[1]
 # A module imports only from its own package and from earlier lines.
 LAYERS = [
     "errors schema progress gaps spans",
-    "config geometry",
-    "frame tables",
+    "config dates geometry replacing",
+    "frame spreadsheets",
+    "tables",
     "kernels",
     "backend",
     "readers navigation",

@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fls_gpu.dates import parse_times
 from fls_gpu.errors import SourceError
-from fls_gpu.tables import parse_times, read_table, write_csv
+from fls_gpu.spreadsheets import write_csv
+from fls_gpu.tables import read_table
 
 CLEAN = "label,area,pixel_count\nNA,1.5,1200\n007,0.25,3\nNone,1234.5,4\n"
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fls_gpu.errors import SettingsError, SourceError
 from fls_gpu.geometry import MAX_BINS, Floats
-from fls_gpu.store.labels import ORIGINS, Box, class_name
+from fls_gpu.store.label import ORIGINS, Box, class_name
 from fls_gpu.tables import reading
 
 Classes = Mapping[int, str]

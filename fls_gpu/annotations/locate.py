@@ -13,7 +13,7 @@ from fls_gpu.annotations.names import match_names
 from fls_gpu.annotations.placing import image_of, place, scaled_box
 from fls_gpu.errors import SourceError
 from fls_gpu.geometry import PixelMap
-from fls_gpu.store.labels import Label
+from fls_gpu.store.label import Label
 
 Grid = tuple[int, int, PixelMap | None]  # bins, beams and the source image
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from fls_gpu.annotations.annotation import Annotation
 from fls_gpu.geometry import Floats, PixelMap
-from fls_gpu.spans import Spans, from_mask
-from fls_gpu.store.labels import Box
+from fls_gpu.spans import SpanLists, Spans, from_mask
+from fls_gpu.store.label import Box
 
 NOTHING = np.empty((0, 3), np.int16)
 
@@ -91,7 +91,7 @@ def _holds(annotation: Annotation, x: Floats, y: Floats) -> NDArray[Any]:
     return inside
 
 
-def source_box(spans: Spans | Sequence[Spans], pixel_map: PixelMap | None) -> Floats:
+def source_box(spans: Spans | Sequence[Spans] | SpanLists, pixel_map: PixelMap | None) -> Floats:
     """The left, top, right and bottom edges of the cells in the source image.
 
     One outline gives four numbers, and a sequence of outlines a row for each.
@@ -99,11 +99,12 @@ def source_box(spans: Spans | Sequence[Spans], pixel_map: PixelMap | None) -> Fl
     if isinstance(spans, np.ndarray) and spans.ndim == 2:
         box: Floats = source_box([spans], pixel_map)[0]
         return box
-    lengths = np.array([len(outline) for outline in spans], np.intp)
+    outlines = spans if isinstance(spans, SpanLists) else SpanLists.join(spans)
+    lengths = np.diff(outlines.bounds)
     boxes = np.full((len(lengths), 4), np.nan)
     if not lengths.any():
         return boxes
-    bin_, first, stop = np.concatenate(list(spans)).astype(np.float64).T
+    bin_, first, stop = outlines.spans.astype(np.float64).T
     bins, beams = np.stack([bin_, bin_ + 1])[:, None], [first, stop]
     if pixel_map is None:
         x, y = np.stack(beams), bins[:, 0]
@@ -114,7 +115,7 @@ def source_box(spans: Spans | Sequence[Spans], pixel_map: PixelMap | None) -> Fl
                 if first.min() < beam < stop.max():
                     beams.append(np.clip(beam, first, stop))
         x, y = (axis.reshape(-1, len(bin_)) for axis in pixel_map.to_pixels(bins, np.stack(beams)))
-    starts = (np.cumsum(lengths) - lengths)[lengths > 0]
+    starts = outlines.bounds[:-1][lengths > 0]
     boxes[lengths > 0] = np.stack(
         [
             extreme.reduceat(extreme.reduce(axis), starts)

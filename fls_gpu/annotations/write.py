@@ -15,9 +15,10 @@ import pandas as pd
 from fls_gpu.annotations.placing import image_of, source_box
 from fls_gpu.errors import FlsError
 from fls_gpu.geometry import PixelMap
+from fls_gpu.replacing import replacing
 from fls_gpu.spans import Spans
-from fls_gpu.store.labels import Label
-from fls_gpu.tables import replacing, write_csv
+from fls_gpu.spreadsheets import write_csv
+from fls_gpu.store.label import Label
 
 PICTURES = (".png", ".jpg", ".jpeg", ".bmp", ".pgm", ".tif", ".tiff")
 CSV_COLUMNS = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fls_gpu.tables import replacing
+from fls_gpu.replacing import replacing
 
 TOTALS = {
     "upload": "upload alone",

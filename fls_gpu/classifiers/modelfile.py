@@ -14,7 +14,7 @@ from fls_gpu.classifiers.members import KINDS, Member
 from fls_gpu.classifiers.model import Model
 from fls_gpu.classifiers.space import Arrays
 from fls_gpu.errors import ModelError
-from fls_gpu.tables import replacing
+from fls_gpu.replacing import replacing
 
 FORMAT = "fls-gpu model"
 VERSION = 1

@@ -11,7 +11,7 @@ from fls_gpu import schema
 from fls_gpu.classifiers.model import Model
 from fls_gpu.classifiers.scores import Scores
 from fls_gpu.errors import SettingsError
-from fls_gpu.tables import replacing
+from fls_gpu.replacing import replacing
 
 FORMATS = ("png", "svg", "pdf", "jpg", "jpeg")
 MAP_CELLS = 300  # along each side of a decision map

@@ -17,7 +17,7 @@ from fls_gpu.classifiers.pictures import draw_decision_map, draw_matrix, draw_ra
 from fls_gpu.classifiers.space import fit_scaling, scale
 from fls_gpu.classifiers.training import Trainer, fit
 from fls_gpu.errors import SettingsError
-from fls_gpu.tables import write_csv
+from fls_gpu.spreadsheets import write_csv
 
 # Fifty features make 1,225 pairs, so each trial must be small.
 PAIR_JUDGE = Candidate("knn", {"k": 8}, most_rows=1500)

@@ -32,6 +32,12 @@ CLEARLY_LOWER = 0.9
 MARGIN = 1.5  # x the distance within which 99% of held-out rows find a training row
 
 
+def cut_level(sizes: Any, most: int) -> int:
+    """The size to which the larger classes must be cut, to leave `most` rows in all."""
+    sizes = np.sort(sizes)
+    return int(((most - sizes.cumsum() + sizes) // np.arange(len(sizes), 0, -1)).max())
+
+
 @dataclass(frozen=True, eq=False)
 class Trainer:
     """The rows to learn from, [feature, row], and what all candidates share."""
@@ -46,11 +52,8 @@ class Trainer:
         """At most about `most` rows: rare classes whole, or replicated to balance them."""
         random = np.random.default_rng(self.seed)
         classes = [rows[self.labels[rows] == label] for label in np.unique(self.labels[rows])]
-        sizes = np.sort([len(members) for members in classes])
-        if self.balance:
-            each = min(sizes[-1], most // len(sizes))
-        else:  # the level at which cutting the larger classes leaves `most`
-            each = ((most - sizes.cumsum() + sizes) // np.arange(len(sizes), 0, -1)).max()
+        sizes = [len(members) for members in classes]
+        each = min(max(sizes), most // len(sizes)) if self.balance else cut_level(sizes, most)
         taken = [
             np.resize(
                 random.permutation(members), each if self.balance else min(each, len(members))

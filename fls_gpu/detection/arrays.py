@@ -13,7 +13,8 @@ from fls_gpu.backend import choose_device, to_host
 from fls_gpu.config import Config, ConfigSource, load_config
 from fls_gpu.detection import stages
 from fls_gpu.detection.correction import make_correction
-from fls_gpu.detection.detector import Detector, Frames, Segments
+from fls_gpu.detection.detector import Detector, Frames
+from fls_gpu.detection.segments import Segments
 from fls_gpu.detection.stages import Batch
 from fls_gpu.detection.transfer import own_stream
 from fls_gpu.detection.workspace import Workspace
@@ -162,7 +163,7 @@ def _detect_from(detector: Detector, frames: Any, first: int) -> Segments:
         batch = Frames(frames)
         found = detector.detect(batch)
         if detector.config.features.extra:
-            found = found.described(detector, batch)
+            found = detector.describe(batch, found)
     return found.numbered(first + np.arange(len(frames)))
 
 

@@ -7,19 +7,19 @@ from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
-from pandas.api.internals import create_dataframe_from_blocks
 
 from fls_gpu import schema
 from fls_gpu.backend import Device, to_host
 from fls_gpu.config import Config
 from fls_gpu.detection import stages
 from fls_gpu.detection.correction import Correction
+from fls_gpu.detection.segments import Segments
 from fls_gpu.detection.stages import Batch
 from fls_gpu.detection.workspace import BYTES_PER_CELL, Workspace
-from fls_gpu.errors import DeviceError, SettingsError
+from fls_gpu.errors import DeviceError
 from fls_gpu.geometry import MAX_BEAMS, MAX_BINS, Geometry
 from fls_gpu.kernels import features, noise
+from fls_gpu.kernels.edges import edge_table
 from fls_gpu.kernels.jit import Array
 from fls_gpu.spans import SpanLists
 
@@ -43,54 +43,7 @@ class Frames:
     ranges: Array | None = None
 
 
-@dataclass(frozen=True)
-class Segments:
-    """Columns and cells. `frame` counts from the first frame that was given."""
-
-    columns: dict[str, Array]
-    cells: SpanLists
-
-    @classmethod
-    def join(cls, parts: "list[Segments]") -> "Segments":
-        """The parts' segments in order of frame. Each frame's must all be in one part."""
-        columns = {
-            name: np.concatenate([part.columns[name] for part in parts])
-            for name in parts[0].columns
-        }
-        order = np.argsort(columns["frame"], kind="stable")
-        cells = SpanLists.concatenate([part.cells for part in parts])
-        return cls({name: values[order] for name, values in columns.items()}, cells.take(order))
-
-    def numbered(self, frames: Array) -> "Segments":
-        """With `frame` replaced by `frames[frame]`."""
-        return replace(self, columns=self.columns | {"frame": frames[self.columns["frame"]]})
-
-    def described(self, detector: "Detector", frames: Frames) -> "Segments":
-        """With the extra features, whose kernels are loaded only now."""
-        from fls_gpu.detection.extras import describe
-
-        return replace(self, columns=self.columns | describe(detector, frames, self))
-
-    def table(self, **extra: Any) -> pd.DataFrame:
-        """The rows with their ids, and `extra` arrays, in the order of the schema."""
-        frame = self.columns["frame"]
-        rank = np.arange(len(frame)) - np.searchsorted(frame, frame)
-        if len(rank) and rank.max() >= schema.IDS_PER_FRAME:
-            raise SettingsError("A frame has over a million segments. Raise segment.min_size.")
-        columns = self.columns | extra | {"segment_id": frame * schema.IDS_PER_FRAME + rank}
-        names = tuple(name for name in schema.COLUMNS if name in columns)
-        # The ordinary constructor takes as long as finding a frame's segments.
-        blocks = [
-            (own[None] if isinstance(own, np.ndarray) else own, np.array([place]))
-            for place, own in enumerate(map(columns.get, names))
-        ]
-        rows, header = pd.RangeIndex(len(frame)), _header(names).copy()
-        table: pd.DataFrame = create_dataframe_from_blocks(blocks, rows, header)
-        return table
-
-
-_header = lru_cache(pd.Index)
-_edge_table = lru_cache(8)(lambda geometry: features.edge_table(geometry.bearing_edges))
+_edges_of = lru_cache(8)(lambda geometry: edge_table(geometry.bearing_edges))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +79,12 @@ class Detector:
         }
         return Segments(columns, SpanLists(packed, *fields[1:3].astype(np.int64)))
 
+    def describe(self, frames: Frames, segments: Segments) -> Segments:
+        """The segments with the extra features, whose kernels are loaded only now."""
+        from fls_gpu.detection.extras import describe
+
+        return replace(segments, columns=segments.columns | describe(self, frames, segments))
+
     def enhance(self, frames: Frames) -> Array:
         """The corrected samples, on the host."""
         step = lambda work, batch: to_host(stages.enhance(work, batch, self._correction)).copy()  # noqa: E731
@@ -153,6 +112,13 @@ class Detector:
                 continue
             work.release()  # only here has the error let go of the batch's arrays
 
+    def ranges(self, frames: Frames, part: slice = slice(None)) -> Array:
+        """The start and the step of some frames' ranges."""
+        ranges = np.empty((len(frames.samples[part]), 2))
+        uniform = self.geometry.range_start, self.geometry.range_step
+        ranges[:] = uniform if frames.ranges is None else frames.ranges[part]
+        return ranges
+
     def _segment(self, work: Workspace, batch: Batch) -> tuple[Array, Array]:
         settings = self.config.segment
         enhanced = stages.enhance(work, batch, self._correction)
@@ -167,9 +133,7 @@ class Detector:
         samples = xp.ascontiguousarray(xp.asarray(frames.samples[part]))
         valid = np.empty((len(samples), 2, geometry.beams), np.int32)
         valid[:] = [[0], [geometry.bins]] if frames.valid is None else frames.valid[part]
-        ranges = np.empty((len(samples), 2))
-        uniform = geometry.range_start, geometry.range_step
-        ranges[:] = uniform if frames.ranges is None else frames.ranges[part]
+        ranges = self.ranges(frames, part)
         padded = frames.valid is not None and (valid[:, 1] - valid[:, 0]).min() < geometry.bins
         return Batch(
             samples, xp.asarray(valid), xp.asarray(ranges), bool(padded), self.scale == "linear"
@@ -205,7 +169,7 @@ class Detector:
 
     @cached_property
     def _edges(self) -> Any:
-        return self._resident(_edge_table(self.geometry))
+        return self._resident(_edges_of(self.geometry))
 
     @cached_property
     def _correction(self) -> Correction | None:

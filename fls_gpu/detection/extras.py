@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from fls_gpu import schema
 from fls_gpu.backend import to_host
 from fls_gpu.detection import stages
-from fls_gpu.detection.detector import Detector, Frames, Segments
+from fls_gpu.detection.detector import Detector, Frames
+from fls_gpu.detection.segments import Segments
 from fls_gpu.detection.stages import Batch
 from fls_gpu.detection.workspace import Workspace
 from fls_gpu.errors import SettingsError
@@ -21,11 +22,8 @@ from fls_gpu.spans import SpanLists
 
 def describe(detector: Detector, frames: Frames, segments: Segments) -> dict[str, Array]:
     """Every column of `schema.EXTRA_FEATURES`. The segments must be in order of frame."""
-    xp, columns, geometry = detector.device.xp, segments.columns, detector.geometry
-    ranges = np.empty((len(frames.samples), 2))
-    uniform = geometry.range_start, geometry.range_step
-    ranges[:] = uniform if frames.ranges is None else frames.ranges
-    start, step = ranges[columns["frame"]].T
+    xp, columns = detector.device.xp, segments.columns
+    start, step = detector.ranges(frames)[columns["frame"]].T
     bearing = np.radians(columns["bearing"])
     given = np.column_stack(
         [

@@ -14,8 +14,10 @@ from fls_gpu.kernels import features, noise
 from fls_gpu.kernels.enhance import blank
 from fls_gpu.kernels.fill import MAP_KINDS
 from fls_gpu.kernels.jit import Array
+from fls_gpu.kernels.normalise import normalise
 from fls_gpu.kernels.peaks import CURSOR_FIELDS, scan_level, scan_window
-from fls_gpu.kernels.regions import grow, mark_strong
+from fls_gpu.kernels.regions import grow
+from fls_gpu.kernels.seeds import mark_strong
 from fls_gpu.kernels.smooth import box_mean, extend
 
 
@@ -125,16 +127,17 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
     out = work.buffer("detection", np.uint8, bins, beams)
     reach = settings.smooth and settings.smooth + 1
     work.run(
-        noise.normalise,
+        normalise,
         beams,
         smoothed.reshape(len(smoothed), -1),
-        *(background, spread("gains", gains), deep, reach, _counts(settings.grow_sigma)),
+        *(background, spread("gains", gains), deep, reach, counts_of(settings.grow_sigma)),
         *(work.buffer("floors", np.uint16, beams), out),
     )
     return out
 
 
-def _counts(sigma: float) -> int:
+def counts_of(sigma: float) -> int:
+    """The level in the detection image of so many deviations of the noise."""
     return round(sigma * noise.PER_SIGMA)
 
 
@@ -148,7 +151,7 @@ def find_peaks(work: Workspace, batch: Batch, image: Array, settings: Segment) -
     _, bins, beams = image.shape
     peaks, counts = _room_for_peaks(work, bins, beams)
     if settings.peak_height == "auto":
-        level = _counts(settings.seed_sigma)
+        level = counts_of(settings.seed_sigma)
         work.run(scan_level, beams, image, settings.start_bin, level, peaks, counts)
     else:
         window, top = settings.window_for(bins), np.iinfo(image.dtype).max
@@ -177,7 +180,7 @@ def grow_regions(
     cells, words, levels = bins * beams, -(-beams // 64), (0, 0)
     maps = work.buffer("maps", np.uint64, MAP_KINDS, words, bins, zero=True)
     if settings.peak_height == "auto":
-        levels = _counts(settings.seed_sigma), _counts(settings.grow_sigma)
+        levels = counts_of(settings.seed_sigma), counts_of(settings.grow_sigma)
         peaks, counts = _room_for_peaks(work, bins, beams)
     else:
         peaks, counts = find_peaks(work, batch, image, settings)

@@ -12,9 +12,10 @@ from fls_gpu.errors import SettingsError
 from fls_gpu.pipeline.outputs import safe_output
 from fls_gpu.pipeline.results import labelled_part
 from fls_gpu.progress import progress
+from fls_gpu.replacing import replacing
+from fls_gpu.spreadsheets import write_csv
 from fls_gpu.store.archive import Archive, Location, open_archive
 from fls_gpu.store.runs import Run, open_run
-from fls_gpu.tables import replacing, write_csv
 
 SUFFIXES = {
     ".csv": "csv",

@@ -12,8 +12,8 @@ from fls_gpu.pipeline.results import labelled_part
 from fls_gpu.progress import progress
 from fls_gpu.schema import BACKGROUND
 from fls_gpu.store.archive import Archive
-from fls_gpu.store.labels import Label, as_labels
-from fls_gpu.store.runs import PART_FRAMES, Run
+from fls_gpu.store.label import Label, as_labels
+from fls_gpu.store.runs import PART_FRAMES, Run, parts_with
 
 UNCLASSIFIED = "segment"
 COLUMNS = ["frame", "score", "class", "confidence", "label", "label_origin"]
@@ -67,7 +67,7 @@ def of_labels(archive: Archive, background: bool = True) -> Iterator[FrameLabels
     """The frames that have labels or are known to have no objects."""
     store, describe = archive.labels, _describer(archive)
     listed = store.frames()
-    for part in np.unique(listed - listed % PART_FRAMES).tolist():
+    for part in parts_with(listed):
         stop = part + PART_FRAMES
         table, rows = store.read(part, stop), archive.index(part, stop)
         table = table if background else table[table["label"] != BACKGROUND]

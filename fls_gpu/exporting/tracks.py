@@ -8,22 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fls_gpu.errors import ArchiveError, SettingsError
+from fls_gpu.annotations import source_box
+from fls_gpu.errors import ArchiveError
 from fls_gpu.pipeline.nav import navigation_key
 from fls_gpu.pipeline.track import read_tracks, stored
+from fls_gpu.replacing import replacing
 from fls_gpu.schema import BACKGROUND
+from fls_gpu.spans import SpanLists
+from fls_gpu.spreadsheets import write_csv
 from fls_gpu.store import index
 from fls_gpu.store.archive import Location
 from fls_gpu.store.runs import Run
-from fls_gpu.tables import replacing, write_csv
 from fls_gpu.tracking.counts import count, objects
 
-TABLES = {
-    "csv": ("tracks", "counts", "contacts"),
-    "parquet": ("tracks", "counts", "contacts"),
-    "mot": ("segments", "tracks"),
-    "geojson": ("segments", "tracks", "contacts"),
-}
 BOX = {"bin_min": "min", "bin_max": "max", "beam_min": "min", "beam_max": "max"}
 
 
@@ -31,11 +28,6 @@ def export_tracks(
     run: Run, output: Location, table: str, format: str, interval: float | None = None
 ) -> int:
     """Write one file, and return its number of rows or features."""
-    if table not in TABLES.get(format, ()):
-        choices = " or ".join(name for name, tables in TABLES.items() if table in tables)
-        raise SettingsError(f"The table {table} cannot be written as {format}. Use {choices}.")
-    if interval is not None and table != "counts":
-        raise SettingsError("An interval applies only to counts. Add --table counts.")
     if (format == "geojson" or table == "contacts") and not navigation_key(run.archive):
         raise ArchiveError(
             f"{run.archive.name} has no navigation, so nothing has a place on the map. Add a log "
@@ -43,7 +35,7 @@ def export_tracks(
         )
     rows, path = read_tracks(run), Path(output)
     if format == "mot":
-        return _write_mot(run, rows, path / f"{run.archive.name}.txt" if path.is_dir() else path)
+        return _write_mot(run, rows, path)
     if format == "geojson":
         return _write_geojson(run, rows, table, path)
     if table == "counts":
@@ -85,17 +77,13 @@ def _write_mot(run: Run, tracks: pd.DataFrame, path: Path) -> int:
 
 def _pixels(run: Run, part: int, rows: pd.DataFrame) -> Any:
     """Left, top, right and bottom in the source images, or in beams and bins without any."""
-    edges = rows[["beam_min", "bin_min", "beam_max", "bin_max"]].to_numpy(np.float64, copy=True)
-    edges[:, 2:] += 1
-    frames = run.archive.index(part, run.stop(part))
-    for _, alike in frames.groupby(index.PIXEL_COLUMNS):
-        if mapping := run.archive.pixel_map(alike.iloc[0]):
-            own = rows["frame"].isin(alike["frame"]).to_numpy()
-            left, near, right, far = edges[own].T
-            arcs = np.stack([near, far])[:, None], np.linspace(left, right, 9)
-            points = np.array(mapping.to_pixels(*arcs))
-            corners = np.concatenate([points.min(axis=(1, 2)), points.max(axis=(1, 2))]).T
-            edges[own] = corners.clip(0, (mapping.width, mapping.height) * 2)
+    ends = rows[["bin_min", "beam_min", "beam_max", "bin_max", "beam_min", "beam_max"]]
+    spans = ends.to_numpy(np.int16).reshape(-1, 3) + np.array([0, 0, 1], np.int16)
+    outlines = SpanLists.between(spans, np.arange(0, len(spans) + 1, 2))
+    edges = np.empty((len(rows), 4))
+    for _, alike in run.archive.index(part, run.stop(part)).groupby(index.PIXEL_COLUMNS):
+        own = np.flatnonzero(rows["frame"].isin(alike["frame"]))
+        edges[own] = source_box(outlines.take(own), run.archive.pixel_map(alike.iloc[0]))
     return edges.T
 
 

@@ -19,9 +19,9 @@ from fls_gpu.labelling.guard import guard
 from fls_gpu.labelling.pages import Query
 from fls_gpu.labelling.session import Session
 from fls_gpu.labelling.tiles import facts
-from fls_gpu.pipeline.propagate import audit
 from fls_gpu.render import class_colour
-from fls_gpu.store.labels import class_name
+from fls_gpu.store.audit import audit
+from fls_gpu.store.label import class_name
 
 STATIC = Path(__file__).with_name("static")
 MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}

@@ -14,7 +14,7 @@ from fls_gpu.classifiers.space import Arrays, fit_scaling, scale
 from fls_gpu.errors import ArchiveError
 from fls_gpu.labelling.tracks import Rows, Tracks
 from fls_gpu.spans import SpanLists, Spans
-from fls_gpu.store.labels import ORIGINS
+from fls_gpu.store.label import ORIGINS
 from fls_gpu.store.runs import PART_FRAMES, Run, part_of
 
 BASIC = [*schema.names(schema.PAPER_FEATURES), "score", "range", "bearing"]

@@ -12,10 +12,11 @@ from fls_gpu.config import load_config, parse_overrides
 from fls_gpu.errors import ArchiveError, SettingsError
 from fls_gpu.geometry import Geometry
 from fls_gpu.labelling.session import Session
-from fls_gpu.labelling.tiles import data_url, facts
+from fls_gpu.labelling.tiles import facts
 from fls_gpu.pipeline.parts import batches
 from fls_gpu.pipeline.show import enhanced_frame
 from fls_gpu.render import Fan, Outline, class_colour, draw_frame, frame_fan
+from fls_gpu.render.inline import data_url
 from fls_gpu.render.outlines import bounds
 from fls_gpu.spans import Spans
 from fls_gpu.store.runs import Run

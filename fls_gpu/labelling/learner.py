@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fls_gpu.classifiers.training import cut_level
 from fls_gpu.labelling.catalogue import IMPORTED, Catalogue
 from fls_gpu.labelling.network import Network, Points
 from fls_gpu.labelling.tracks import Rows
@@ -45,9 +46,8 @@ class Learner:
         for described in (True, False) if catalogue.undescribed or catalogue.waiting else (True,):
             usable = catalogue["described"][rows] | (not described)
             # The better network waits until it can see most of the labels, and every class.
-            if usable.mean() > 0.5 and len(np.unique(labels[usable[: len(labels)]])) == len(
-                classes
-            ):
+            seen = np.unique(labels[usable[: len(labels)]])
+            if usable.mean() > 0.5 and len(seen) == len(classes):
                 points = _inputs(catalogue, rows[usable], described)
                 networks[described] = Network.fit(points, possible[usable], pause)
         return cls(classes, networks)
@@ -88,7 +88,5 @@ def _thinned(rows: Rows, label: NDArray[Any]) -> Rows:
     if len(rows) <= MOST_ROWS:
         return rows
     counts = np.bincount(label[rows])
-    sizes = np.sort(counts)
-    level = ((MOST_ROWS - sizes.cumsum() + sizes) / np.arange(len(sizes), 0, -1)).max()
     draws = np.random.default_rng(0).random(len(rows))
-    return rows[np.flatnonzero(draws * counts[label[rows]] < level)]
+    return rows[np.flatnonzero(draws * counts[label[rows]] < cut_level(counts, MOST_ROWS))]

@@ -12,8 +12,8 @@ from fls_gpu.labelling.catalogue import IMPORTED, PROPAGATED, UNLABELLED, Catalo
 from fls_gpu.labelling.learner import Learner, Refusals
 from fls_gpu.labelling.network import Points
 from fls_gpu.labelling.tracks import Rows
-from fls_gpu.pipeline.propagate import audit
-from fls_gpu.store.labels import ORIGINS
+from fls_gpu.store.audit import audit
+from fls_gpu.store.label import ORIGINS
 
 Mode = Literal[
     "guided", "clusters", "suggestions", "doubtful", "rare", "similar", "review", "audit"

@@ -1,6 +1,7 @@
 """One beam as the peak scan sees it (Figure 4 of the segment paper)."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,18 +34,16 @@ def beam_profile(run: Run, number: int, beam: int) -> dict[str, Any]:
         found = peaks[0, : counts[0, beam], beam, :3].tolist()
         return image[0, : geometry.bins, beam].astype(float), found, batch.valid[0, :, beam]
 
-    enhanced = type(frames)(detector.enhance(frames), frames.valid, frames.ranges)
+    enhanced = replace(frames, samples=detector.enhance(frames))
     samples = enhanced.samples[0, : geometry.bins, beam].tolist()
     _, (trace, peaks, (first, stop)) = next(detector.batches(enhanced, step))
     mean, first = np.full(len(trace), np.nan), max(first, settings.start_bin)
     if automatic := settings.peak_height == "auto":
         trace, mean[first:stop] = trace / PER_SIGMA, 0
-        height = round(settings.seed_sigma * PER_SIGMA) / PER_SIGMA
+        height = stages.counts_of(settings.seed_sigma) / PER_SIGMA
     else:
-        height, window = (
-            float(settings.peak_height),
-            deque[float](maxlen=settings.window_for(frames.samples.shape[1])),
-        )
+        height = float(settings.peak_height)
+        window = deque[float](maxlen=settings.window_for(frames.samples.shape[1]))
         in_peak = {bin_ for start, end, _ in peaks for bin_ in range(start, end)}
         for bin_ in range(first, stop):
             mean[bin_] = sum(window) / len(window) if window else np.nan
@@ -58,6 +57,6 @@ def beam_profile(run: Run, number: int, beam: int) -> dict[str, Any]:
         "trace": trace.tolist(),
         "mean": [None if np.isnan(level) else level for level in mean.tolist()],
         "threshold": [None if np.isnan(level) else level + height for level in mean.tolist()],
-        "grow": round(settings.grow_sigma * PER_SIGMA) / PER_SIGMA if automatic else None,
+        "grow": stages.counts_of(settings.grow_sigma) / PER_SIGMA if automatic else None,
         "peaks": peaks,
     }

@@ -14,7 +14,7 @@ from fls_gpu.labelling.tracks import Rows
 from fls_gpu.pipeline.propagate import check_confidence, confident_labels
 from fls_gpu.schema import BACKGROUND, UNKNOWN
 from fls_gpu.spans import Spans
-from fls_gpu.store.labels import ORIGINS, Label, as_labels
+from fls_gpu.store.label import ORIGINS, Label, as_labels
 from fls_gpu.store.runs import Run, part_of
 
 PROMPT_PARTS = 32  # more stale parts than this are left to the background

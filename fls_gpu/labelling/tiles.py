@@ -1,26 +1,17 @@
 """Segments as the page shows them: a thumbnail and a few facts."""
 
-import base64
-import io
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
-from PIL import Image
-
 from fls_gpu.labelling.pages import PAGE, Chooser
 from fls_gpu.labelling.tracks import Rows
 from fls_gpu.render import thumbnail
-from fls_gpu.store.labels import ORIGINS
+from fls_gpu.render.inline import data_url
+from fls_gpu.store.label import ORIGINS
 
 SIZE = 96
 THREADS = 3
-
-
-def data_url(picture: Image.Image) -> str:
-    file = io.BytesIO()
-    picture.save(file, "JPEG", quality=90, subsampling=0)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
 def facts(chooser: Chooser, rows: Rows) -> list[dict[str, Any]]:

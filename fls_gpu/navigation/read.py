@@ -1,12 +1,12 @@
 """One table of fixes and headings from any kind of navigation log."""
 
-import logging
 from datetime import date
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from fls_gpu import progress
 from fls_gpu.errors import SourceError
 from fls_gpu.navigation import bag, nmea, table
 from fls_gpu.navigation.pose import seconds
@@ -65,7 +65,7 @@ def read_navigation(
                 f"{path} has no heading, and the vehicle does not move. Add a column `heading`, "
                 "in degrees clockwise from true north."
             )
-        logging.getLogger(__name__).warning(
+        progress.log.warning(
             "%s has no heading, so the vehicle is taken to point the way it moves.", path
         )
     log["heading"] %= 360

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fls_gpu.errors import SourceError
-from fls_gpu.tables import example, parse_times, read_table
+from fls_gpu.dates import parse_times
+from fls_gpu.errors import SourceError, example
+from fls_gpu.tables import read_table
 
 # The first of each column's spellings that the table has is used.
 SPELLINGS = {

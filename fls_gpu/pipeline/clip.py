@@ -10,8 +10,8 @@ from PIL import Image, ImageOps
 from fls_gpu.errors import SettingsError
 from fls_gpu.progress import progress
 from fls_gpu.render.colours import PAPER
+from fls_gpu.replacing import replacing
 from fls_gpu.store.archive import Archive
-from fls_gpu.tables import replacing
 from fls_gpu.tracking.clock import clock
 
 FORMATS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska"}

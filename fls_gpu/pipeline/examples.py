@@ -22,7 +22,7 @@ from fls_gpu.pipeline.scheduler import Scheduler, connect
 from fls_gpu.pipeline.sources import check_alike
 from fls_gpu.progress import log, progress
 from fls_gpu.store.archive import Location
-from fls_gpu.store.runs import PART_FRAMES, Run
+from fls_gpu.store.runs import Run, parts_with
 
 TRUSTED = ("person", "imported")
 PAPER = schema.names(schema.PAPER_FEATURES)
@@ -92,10 +92,10 @@ def labelled_parts(run: Run, origins: Sequence[str]) -> dict[int, pd.DataFrame]:
     """The rows that have a label of these origins, by part, indexed by their places in it."""
     archive = run.archive
     frames = archive.labels.frames()
-    parts = np.unique(frames[frames < run.frames] // PART_FRAMES * PART_FRAMES)
+    parts = parts_with(frames[frames < run.frames])
     # Labels are read here, since workers may not see a remote archive's label file.
     tables, left_out = {}, 0
-    for part in parts.tolist():
+    for part in parts:
         table = labelled_part(run, part).drop(columns=["class", "confidence", "track_id"])
         usable = table["label_origin"].isin(origins)
         left_out += int((table["label"].notna() & ~usable).sum())

@@ -15,7 +15,7 @@ from fls_gpu.errors import SourceError
 from fls_gpu.progress import log
 from fls_gpu.store.archive import Archive, Location, open_archive
 from fls_gpu.store.index import PIXEL_COLUMNS, pixel_map
-from fls_gpu.store.labels import Label
+from fls_gpu.store.label import Label
 from fls_gpu.store.runs import Run, list_runs, part_of
 
 

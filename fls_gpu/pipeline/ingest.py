@@ -82,7 +82,7 @@ class _Survey:
     options: ReadOptions
     paths: list[str]
     skipped: list[Skipped] = field(default_factory=list)
-    errors: list[FlsError] = field(default_factory=list)
+    unset: SettingsError | None = None  # the first error that an option would mend
     held: dict[str, Held] = field(default_factory=dict)
     fingerprints: set[int] = field(default_factory=set)
     known: int = 0  # sources of which the archive had something
@@ -138,7 +138,8 @@ class _Survey:
         return round(self.planned * len(self.paths) / self.opened) if self.opened else 0
 
     def fail(self, path: str, error: FlsError) -> None:
-        self.errors = [*self.errors, error][:MAX_REASONS]
+        if isinstance(error, SettingsError):
+            self.unset = self.unset or error
         self.skip(Skipped(path, str(error).removeprefix(f"{path}: ")))
 
     def skip(self, item: Skipped) -> None:
@@ -150,11 +151,9 @@ class _Survey:
 
     def failure(self, named: list[str]) -> FlsError:
         """Why nothing was ingested. A missing option is the likeliest thing to mend."""
-        for error in self.errors:
-            if isinstance(error, SettingsError):
-                return error
         detail = _summary(self.skipped) if self.skipped else "It holds no recording."
-        return SourceError(f"No frame could be read from {', '.join(named[:3])}. {detail}")
+        names = ", ".join(named[:3])
+        return self.unset or SourceError(f"No frame could be read from {names}. {detail}")
 
 
 def _read(part: Part, options: ReadOptions) -> Iterator[Frame | Skipped | FlsError]:

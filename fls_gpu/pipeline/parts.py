@@ -12,7 +12,8 @@ from fls_gpu import schema
 from fls_gpu.backend import Device, choose_device
 from fls_gpu.config import Config, load_config
 from fls_gpu.detection.correction import make_correction
-from fls_gpu.detection.detector import COLUMNS, Detector, Frames, Segments
+from fls_gpu.detection.detector import COLUMNS, Detector, Frames
+from fls_gpu.detection.segments import Segments
 from fls_gpu.detection.transfer import own_stream, staging
 from fls_gpu.kernels.jit import Array
 from fls_gpu.pipeline.background import backgrounds
@@ -80,7 +81,7 @@ def _segment(run: Run, part: int, device: Device, describe: bool) -> pd.DataFram
     for detector, frames, numbers in batches(run, rows, device):
         segments = detector.detect(frames)
         if stored or describe:
-            segments = segments.described(detector, frames)
+            segments = detector.describe(frames, segments)
         found.append(segments.numbered(numbers))
     segments = Segments.join(found)
     table = _table(run, rows, segments)
@@ -112,7 +113,7 @@ def with_extras(run: Run, part: int, table: pd.DataFrame, device: Device) -> pd.
         columns = {name: table[name].to_numpy()[own] for name in COLUMNS}
         columns["frame"] = np.searchsorted(numbers, frame[own])
         segments = Segments(columns, cells.take(table.index.to_numpy()[own]))
-        measured = segments.described(detector, frames).columns
+        measured = detector.describe(frames, segments).columns
         extras[own] = np.column_stack([measured[name] for name in EXTRAS])
     return pd.concat([table, pd.DataFrame(extras, table.index, EXTRAS)], axis=1)
 

@@ -37,7 +37,7 @@ def pattern(
     there are several; by default they go beside `output`, or into the first archive.
     """
     from fls_gpu.render import draw_pattern
-    from fls_gpu.tables import replacing
+    from fls_gpu.replacing import replacing
 
     several = Several(archives)
     opened = several.map(open_archive)

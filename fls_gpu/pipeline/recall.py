@@ -11,7 +11,7 @@ from fls_gpu.annotations import source_box
 from fls_gpu.errors import ArchiveError, SettingsError
 from fls_gpu.geometry import Floats
 from fls_gpu.schema import BACKGROUND
-from fls_gpu.store.runs import PART_FRAMES, Run
+from fls_gpu.store.runs import Run, parts_with
 
 OVERLAPS = (0.3, 0.5)
 WITHIN = 0.5  # a candidate with this share of its box in an ignored object's is no false alarm
@@ -97,7 +97,7 @@ def _frames(run: Run, top: int | None) -> Iterator[tuple[Floats, Floats, Any]]:
     """Each complete frame's candidates, best first, then its objects and their classes."""
     archive = run.archive
     complete = archive.labels.complete_frames(0, run.frames)
-    for part in np.unique(complete - complete % PART_FRAMES).tolist():
+    for part in parts_with(complete):
         table, cells = run.segments(part, ["frame", "score"]), run.cells(part)
         ranked = table.sort_values("score", ascending=False, kind="stable")
         places = ranked.groupby("frame").groups

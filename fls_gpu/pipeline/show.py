@@ -14,9 +14,9 @@ from fls_gpu.errors import ArchiveError, SettingsError
 from fls_gpu.pipeline.outputs import safe_output
 from fls_gpu.pipeline.results import labelled_part
 from fls_gpu.render import Outline, Tone, draw_frame
+from fls_gpu.replacing import replacing
 from fls_gpu.store.archive import Archive, Location, open_archive
 from fls_gpu.store.runs import Run, list_runs, open_run, part_of
-from fls_gpu.tables import replacing
 
 
 def show(

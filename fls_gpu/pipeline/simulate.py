@@ -11,7 +11,7 @@ from fls_gpu.pipeline.layout import Header, Origin
 from fls_gpu.pipeline.scheduler import connect
 from fls_gpu.simulation import Mission, render_frame
 from fls_gpu.store.archive import Archive, Location
-from fls_gpu.store.labels import Label
+from fls_gpu.store.label import Label
 
 ORIGIN = Origin("simulation", "simulation", 0, "{}")
 LABEL_FRAMES = 256  # in one import

@@ -13,7 +13,7 @@ from fls_gpu.pipeline.results import LABEL_COLUMNS, labelled_part
 from fls_gpu.progress import log, progress
 from fls_gpu.store.archive import Archive, Location
 from fls_gpu.store.lock import locked
-from fls_gpu.store.runs import PART_FRAMES, Run, open_run
+from fls_gpu.store.runs import Run, open_run, parts_with
 from fls_gpu.store.shards import digest
 from fls_gpu.tracking.counts import check_side, with_directions
 from fls_gpu.tracking.votes import ballots, elect
@@ -135,7 +135,7 @@ def read_tracks(run: Run) -> pd.DataFrame:
     labels, classified = run.archive.labels, "classes" in run.record
     # Beside a model's classes only a person's labels count, so the others need no matching.
     needed = not classified or labels.counts()["person"].any()
-    labelled = set(labels.frames() // PART_FRAMES * PART_FRAMES) if needed else set()
+    labelled = set(parts_with(labels.frames())) if needed else set()
     columns = ["track_id", "class", "confidence"]
     cast = (
         ballots(labelled_part(run, part, columns + LABEL_COLUMNS * (part in labelled)))

@@ -12,7 +12,6 @@ from PIL import Image
 from fls_gpu.errors import SettingsError
 from fls_gpu.geometry import Floats, Geometry
 from fls_gpu.render.colours import Tone
-from fls_gpu.schema import Unit
 
 MAX_SIZE = 8_000
 
@@ -51,9 +50,7 @@ class Fan:
     def of(geometry: Geometry, size: int = 1400, margins: Margins = (0, 0, 0, 0)) -> "Fan":
         """The view whose longer side is `size`, rounded down to even. Equal grids share one."""
         check_size(size, 16)
-        edges = np.asarray(geometry.bearing_edges, np.float64).tobytes()
-        grid = geometry.bins, geometry.range_start, geometry.range_step, edges, geometry.unit
-        return _fit(*grid, size - size % 2, margins)
+        return _fit(geometry, size - size % 2, margins)
 
     def to_pixels(self, bin_: ArrayLike, beam: ArrayLike) -> tuple[Floats, Floats]:
         """Positions on the grid as (column, row)."""
@@ -111,11 +108,8 @@ class Fan:
 
 
 @lru_cache(maxsize=4)
-def _fit(
-    bins: int, start: float, step: float, edges: bytes, unit: Unit, size: int, margins: Margins
-) -> Fan:
-    geometry = Geometry(bins, start, step, np.frombuffer(edges), unit)
-    x, y = geometry.to_xy([[0], [bins]], np.linspace(0, geometry.beams, 721))
+def _fit(geometry: Geometry, size: int, margins: Margins) -> Fan:
+    x, y = geometry.to_xy([[0], [geometry.bins]], np.linspace(0, geometry.beams, 721))
     left, top, right, bottom = margins
     extent, spare = np.array([np.ptp(x), np.ptp(y)]), np.array([left + right, top + bottom])
     scale = float(((size - spare) / extent).min())

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fls_gpu.geometry import Floats, Geometry
-from fls_gpu.render.colours import FAINT_INK, INK, PAPER, Tone
+from fls_gpu.render.colours import INK, PAPER, Tone
 from fls_gpu.render.frames import draw_frame
 
 
@@ -20,29 +20,24 @@ def _profile(mean: NDArray[Any], axis: int) -> Floats:
 def _charts(
     mean: NDArray[Any], geometry: Geometry, size: tuple[int, int], rows: int
 ) -> Image.Image:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
+    from fls_gpu.render.figures import dark_axes, to_picture
+
     dpi = 110
-    figure = Figure((size[0] / dpi, size[1] / dpi), dpi, facecolor=PAPER, layout="constrained")
+    figure = Figure((size[0] / dpi, size[1] / dpi), dpi, layout="constrained")
     figure.get_layout_engine().set(w_pad=0.15, h_pad=0.15)  # type: ignore[union-attr, call-arg]
     profiles = (
         (geometry.ranges, _profile(mean, 1), f"Range ({geometry.unit})", "Mean over all beams"),
         (geometry.bearings, _profile(mean, 0), "Bearing (°)", "Mean over all bins"),
     )
     for number, (places, values, label, title) in enumerate(profiles, 1):
-        axes = figure.add_subplot(rows, 2 // rows, number, facecolor=PAPER)
+        axes = dark_axes(figure, label, "Sample value", rows, 2 // rows, number)
         axes.plot(places, values, color="#56b4e9", linewidth=1.3)
         axes.set_title(title, color=INK, loc="left", fontsize=11)
-        axes.set_xlabel(label, color=FAINT_INK)
-        axes.set_ylabel("Sample value", color=FAINT_INK)
         axes.margins(x=0)
         axes.set_ylim(0, 1.08 * np.nan_to_num(values).max() or 1)
-        axes.tick_params(colors=FAINT_INK, length=0)
-        axes.grid(color="#2a323d")
-        axes.spines[:].set_visible(False)
-    pixels, drawn_size = FigureCanvasAgg(figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    return Image.frombytes("RGBA", drawn_size, pixels)
+    return to_picture(figure)
 
 
 def draw_pattern(

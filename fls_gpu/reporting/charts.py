@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib import dates, ticker
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from PIL import Image
 
-from fls_gpu.render.colours import FAINT_INK, INK, PAPER
+from fls_gpu.render.colours import INK
+from fls_gpu.render.figures import dark_axes, to_picture
 from fls_gpu.tracking.clock import Array
 
 Colour = Callable[[str], str]
@@ -22,19 +22,7 @@ SECONDS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 86400, 
 
 
 def _axes(x_label: str, y_label: str, height: float) -> Any:
-    figure = Figure((11, height), 128, facecolor=PAPER, layout="constrained")
-    axes = figure.add_subplot(facecolor=PAPER, axisbelow=True)
-    axes.set_xlabel(x_label, color=FAINT_INK)
-    axes.set_ylabel(y_label, color=FAINT_INK)
-    axes.tick_params(colors=FAINT_INK, length=0)
-    axes.grid(color="#2a323d")
-    axes.spines[:].set_visible(False)
-    return axes
-
-
-def _picture(axes: Any) -> Image.Image:
-    pixels, size = FigureCanvasAgg(axes.figure).print_to_buffer()  # type: ignore[no-untyped-call]
-    return Image.frombytes("RGBA", size, pixels).convert("RGB")
+    return dark_axes(Figure((11, height), 128, layout="constrained"), x_label, y_label)
 
 
 def _whole(axis: Any) -> None:
@@ -67,9 +55,8 @@ def echogram(
     """`image[range, column]` covers `frames` and `ranges`."""
     axes = _axes("Frame", f"Range ({unit})", 4.6)
     extent = frames.start - 0.5, frames.stop - 0.5, *ranges
-    white = max(float(np.percentile(image, 99.7)), 1.0) * (
-        1 if tracks is None else 1.8
-    )  # dimmer than the tracks
+    white = max(float(np.percentile(image, 99.7)), 1.0)
+    white *= 1 if tracks is None else 1.8  # dimmer than the tracks
     axes.imshow(image, "gray", vmin=0, vmax=white, origin="lower", extent=extent, aspect="auto")
     if tracks is not None:
         shown = (tracks["last_frame"] >= frames.start) & (tracks["first_frame"] < frames.stop)
@@ -77,7 +64,7 @@ def echogram(
     axes.set(xlim=extent[:2], ylim=ranges)
     axes.grid(False)
     _whole(axes.xaxis)
-    return _picture(axes)
+    return to_picture(axes.figure)
 
 
 def activity(per_frame: Array) -> Image.Image:
@@ -89,7 +76,7 @@ def activity(per_frame: Array) -> Image.Image:
     axes.margins(x=0)
     axes.set_ylim(0, max(1, means.max() * 1.05))
     _whole(axes.xaxis)
-    return _picture(axes)
+    return to_picture(axes.figure)
 
 
 def counts(tracks: pd.DataFrame, colour: Colour) -> Image.Image:
@@ -124,7 +111,7 @@ def counts(tracks: pd.DataFrame, colour: Colour) -> Image.Image:
         locator = dates.AutoDateLocator()  # type: ignore[no-untyped-call]
         axes.xaxis.set_major_locator(locator)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
-    return _picture(axes)
+    return to_picture(axes.figure)
 
 
 def plan(
@@ -147,7 +134,7 @@ def plan(
         axes.scatter(*own[columns].to_numpy().T, s=size, color=colour(str(name)), linewidths=0)
     axes.set_aspect("equal", "datalim")
     axes.autoscale()
-    return _picture(axes)
+    return to_picture(axes.figure)
 
 
 def spoken(seconds: float) -> str:

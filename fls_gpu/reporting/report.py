@@ -1,7 +1,5 @@
 """Gathers an archive's results into one HTML file."""
 
-import base64
-import io
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -9,7 +7,6 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from fls_gpu import __version__
 from fls_gpu.errors import ArchiveError, SettingsError
@@ -18,10 +15,11 @@ from fls_gpu.pipeline.nav import frame_poses
 from fls_gpu.pipeline.outputs import safe_output
 from fls_gpu.pipeline.show import class_names, pictures
 from fls_gpu.pipeline.track import frame_table, is_tracked, read_tracks, stored
+from fls_gpu.render.inline import data_url
+from fls_gpu.replacing import replacing
 from fls_gpu.reporting import charts, samples
 from fls_gpu.store.archive import Archive, Location, open_archive
 from fls_gpu.store.runs import Run, list_runs, open_run
-from fls_gpu.tables import replacing
 from fls_gpu.tracking.clock import Array
 from fls_gpu.tracking.contacts import contacts
 from fls_gpu.tracking.counts import count, objects
@@ -48,7 +46,7 @@ def report(archive: Location | Archive, output: Location, run: str | None = None
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters |= {"uri": _uri, "spoken": charts.spoken, "n": "{:,}".format}
+    pages.filters |= {"uri": data_url, "spoken": charts.spoken, "n": "{:,}".format}
     page = pages.get_template("report.html").render(_content(opened, found))
     with replacing(path) as file:
         file.write_text(page, encoding="utf-8", errors="replace")
@@ -167,9 +165,3 @@ def _map(
         picture = charts.plan(np.pad(arc, ((1, 1), (0, 0))), still, moving, paths, labels, colour)
     placed = int(np.isfinite(poses.heading).sum()) if poses else 0
     return {"map": picture, "poses": poses, "placed": placed, "contacts": found}
-
-
-def _uri(picture: Image.Image, kind: str = "jpeg") -> str:
-    data = io.BytesIO()
-    picture.save(data, kind, quality=85, subsampling=0, compress_level=3)
-    return f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"

@@ -2,7 +2,6 @@
 
 import sqlite3
 import time
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,29 +12,13 @@ import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
-from fls_gpu.errors import ArchiveError, SettingsError
+from fls_gpu.errors import ArchiveError
 from fls_gpu.schema import BACKGROUND
-from fls_gpu.spans import Spans
+from fls_gpu.store.label import ORIGINS, Label, class_name, to_row
+from fls_gpu.store.label_classes import class_changes, current_classes, declare, rename
 from fls_gpu.store.label_file import settle, transaction
 
-Box = tuple[float, float, float, float]  # left, top, right and bottom edges in source pixels
-
-ORIGINS = ("person", "imported", "propagated")  # the most trusted first
-KINDS = ("cells", "box")
-MAX_NAME = 200
 NO_END = 1 << 62
-
-
-@dataclass(frozen=True, eq=False, slots=True)
-class Label:
-    """A class for some cells of a frame. With the kind `box`, the object lies within them."""
-
-    frame: int
-    spans: Spans
-    label: str
-    origin: str = "person"
-    kind: str = "cells"
-    box: Box | None = None
 
 
 @dataclass(frozen=True)
@@ -57,7 +40,7 @@ class Labels:
 
     def add(self, labels: Iterable[Label], note: str = "") -> Action:
         """Label outlines as one action, replacing their labels unless those are more trusted."""
-        rows = list(map(_row, labels))
+        rows = list(map(to_row, labels))
         with transaction(self.path, write=True) as file:
             return _insert(file, _begin(file, "label", note, len(rows)), rows)
 
@@ -69,7 +52,7 @@ class Labels:
         `source` names the file, as its absolute path does. On `complete_frames`, whatever has no
         label is background.
         """
-        rows, frames = list(map(_row, labels)), sorted({int(frame) for frame in complete_frames})
+        rows, frames = list(map(to_row, labels)), sorted({int(frame) for frame in complete_frames})
         hasher = xxhash.xxh3_128(repr(frames).encode())
         for row in rows:
             hasher.update(repr((row[:2], row[3:])).encode())
@@ -92,7 +75,7 @@ class Labels:
             file.executemany("INSERT INTO complete VALUES (?,?)", ((f, action) for f in frames))
             settle(file, action)
             # Classes renamed since the file was first imported keep their new names.
-            for since, old, new in _class_changes(file):
+            for since, old, new in class_changes(file):
                 if old is not None and since > min(earlier, default=NO_END):
                     rows = [(*row[:-1], new) if row[-1] == old else row for row in rows]
             return _insert(file, action, rows)
@@ -111,7 +94,7 @@ class Labels:
 
     def extend(self, action: int, labels: Iterable[Label]) -> Action:
         """Add to an action that is too large to hold at once. It is still undone as one."""
-        rows = list(map(_row, labels))
+        rows = list(map(to_row, labels))
         with transaction(self.path, write=True) as file:
             if not file.execute("SELECT 1 FROM standing WHERE id = ?", (action,)).fetchone():
                 raise ArchiveError("The mass labelling was undone or replaced before it ended.")
@@ -151,7 +134,7 @@ class Labels:
             settle(file, undone)
             if kind in ("rename", "merge"):
                 file.execute("UPDATE labels SET label = given WHERE label != given")
-                _rename(file, [change for change in _class_changes(file) if change[1] is not None])
+                rename(file, [change for change in class_changes(file) if change[1] is not None])
             return int(undone)
 
     def create_class(self, name: str) -> Action:
@@ -159,14 +142,14 @@ class Labels:
         name = class_name(name)
         with transaction(self.path, write=True) as file:
             action = _begin(file, "class", name, 0)
-            _declare(file, action, [name])
+            declare(file, action, [name])
             return Action(action, 0)
 
     def rename_class(self, old: str, new: str, *, merge: bool = False) -> Action:
         """Give a class a name that is not in use, or with `merge` one that is."""
         new = class_name(new)
         with transaction(self.path, write=True) as file:
-            classes = _classes(file)
+            classes = current_classes(file)
             if old not in classes:
                 raise ArchiveError(f"There is no class {old!r}. The classes are {classes}.")
             others = {name.casefold(): name for name in (*classes, BACKGROUND) if name != old}
@@ -177,17 +160,13 @@ class Labels:
             (count,) = file.execute(query, (old,)).fetchone()
             action = _begin(file, "merge" if merge else "rename", f"{old} -> {new}", count)
             file.execute("INSERT INTO class_changes VALUES (?,?,?)", (action, old, new))
-            _rename(file, [(action, old, new)])
+            rename(file, [(action, old, new)])
             return Action(action, count)
-
-    def merge_classes(self, old: str, into: str) -> Action:
-        """Move all of one class's labels to another."""
-        return self.rename_class(old, into, merge=True)
 
     def classes(self) -> list[str]:
         """The classes, oldest first."""
         with transaction(self.path) as file:
-            return _classes(file)
+            return current_classes(file)
 
     def revision(self) -> int:
         """A number that grows with every change; 0 before the first."""
@@ -196,7 +175,7 @@ class Labels:
     def counts(self) -> pd.DataFrame:
         """The number of labels: a row for each class, a column for each origin."""
         with transaction(self.path) as file:
-            table = pd.DataFrame(0, pd.Index(_classes(file), name="label"), list(ORIGINS))
+            table = pd.DataFrame(0, pd.Index(current_classes(file), name="label"), list(ORIGINS))
             query = "SELECT label, origin, count(*) FROM labels WHERE live GROUP BY 1, 2"
             for label, origin, count in file.execute(query):
                 table.loc[label, ORIGINS[origin]] = count
@@ -260,41 +239,8 @@ class Labels:
         return pd.DataFrame(rows, columns=columns)
 
 
-def as_labels(table: pd.DataFrame) -> list[Label]:
-    """The rows of `Labels.read` as labels."""
-    return list(map(Label, *(table[field].tolist() for field in Label.__dataclass_fields__)))
-
-
-def class_name(name: str) -> str:
-    """A class's name without the differences that nobody can see."""
-    name = unicodedata.normalize("NFC", " ".join(name.split()))
-    unprintable = not name.isprintable() and {"Cc", "Cs"} & {*map(unicodedata.category, name)}
-    if not 0 < len(name) <= MAX_NAME or unprintable:
-        raise SettingsError(
-            f"{name[:40]!r} cannot name a class. Use 1 to {MAX_NAME} printable characters."
-        )
-    return name
-
-
 def _bounds(start: int, stop: int | None) -> tuple[int, int]:
     return int(start), NO_END if stop is None else int(stop)
-
-
-def _row(label: Label) -> tuple[Any, ...]:
-    spans = np.asarray(label.spans)
-    rows = sorted(spans.tolist()) if spans.shape[1:] == (3,) else []
-    if label.frame < 0 or not rows or not all(0 <= r < 32767 > b > a >= 0 for r, a, b in rows):
-        raise SettingsError(f"A label on frame {label.frame} has no cells. Put it on the frame.")
-    if label.origin not in ORIGINS or label.kind not in KINDS:
-        raise SettingsError(
-            f"A label's origin is one of {ORIGINS} and its kind one of {KINDS}, not "
-            f"{label.origin!r} and {label.kind!r}."
-        )
-    blob = np.array(rows, "<i2").tobytes()
-    outline = xxhash.xxh3_64_intdigest(blob, KINDS.index(label.kind)) >> 1
-    box = None if label.box is None else np.array(label.box, "<f8").tobytes()
-    origin = ORIGINS.index(label.origin)
-    return int(label.frame), outline, blob, label.kind, box, origin, class_name(label.label)
 
 
 def _begin(file: sqlite3.Connection, kind: str, note: str, size: int) -> int:
@@ -304,7 +250,7 @@ def _begin(file: sqlite3.Connection, kind: str, note: str, size: int) -> int:
 
 
 def _insert(file: sqlite3.Connection, action: int, rows: list[tuple[Any, ...]]) -> Action:
-    names = _declare(file, action, dict.fromkeys(row[-1] for row in rows))
+    names = declare(file, action, dict.fromkeys(row[-1] for row in rows))
     (last,) = file.execute("SELECT coalesce(max(id), 0) FROM labels").fetchone()
     file.executemany(
         "INSERT INTO labels (action, frame, outline, spans, kind, box, origin, given, label) "
@@ -314,34 +260,3 @@ def _insert(file: sqlite3.Connection, action: int, rows: list[tuple[Any, ...]]) 
     settle(file, action, last)
     query = "SELECT count(*) FROM labels WHERE id > ? AND live"
     return Action(action, file.execute(query, (last,)).fetchone()[0])
-
-
-def _declare(file: sqlite3.Connection, action: int, names: Iterable[str]) -> dict[str, str]:
-    """Record the classes that an action uses. Returns their spellings, since case is ignored."""
-    known = {name.casefold(): name for name in (*_classes(file), BACKGROUND)}
-    spelled = {name: known.setdefault(name.casefold(), name) for name in names}
-    query = "INSERT INTO class_changes VALUES (?, NULL, ?)"
-    file.executemany(query, ((action, name) for name in spelled.values()))
-    return spelled
-
-
-def _class_changes(file: sqlite3.Connection) -> list[tuple[int, str | None, str]]:
-    query = "SELECT * FROM class_changes WHERE action IN standing ORDER BY rowid"
-    return file.execute(query).fetchall()
-
-
-def _classes(file: sqlite3.Connection) -> list[str]:
-    names: dict[str, None] = {}
-    for _, old, new in _class_changes(file):
-        if old is None:
-            names[new] = None
-        elif old != new and new in names:
-            names.pop(old, None)
-        else:
-            names = {new if name == old else name: None for name in names}
-    return list(names)
-
-
-def _rename(file: sqlite3.Connection, changes: Iterable[tuple[int, str | None, str]]) -> None:
-    query = "UPDATE labels SET label = ? WHERE label = ? AND action < ?"
-    file.executemany(query, (change[::-1] for change in changes))

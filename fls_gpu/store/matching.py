@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fls_gpu.schema import BACKGROUND
 from fls_gpu.spans import Spans
-from fls_gpu.store.labels import ORIGINS
+from fls_gpu.store.label import ORIGINS
 
 Array = NDArray[Any]
 

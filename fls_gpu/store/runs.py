@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -96,10 +96,6 @@ class Run:
         rows: pd.DataFrame = table.to_pandas(use_threads=False)
         return rows.astype({"track_id": "Int64"}) if "track_id" in rows else rows
 
-    def all_segments(self, columns: Sequence[str] | None = None) -> Iterator[pd.DataFrame]:
-        """Every part's rows, in frame order."""
-        return (self.segments(part, columns) for part in self.parts)
-
     def count(self) -> int:
         """The number of segments."""
         return sum(len(self.read("segments", part, ["frame"])) for part in self.parts)
@@ -117,8 +113,13 @@ class Run:
 _ARROW = {"str": pa.large_string(), "float64": pa.float64(), "Int64": pa.int64()}
 
 
-def part_of(frame: int) -> int:
+def part_of(frame: Any) -> Any:
     return frame - frame % PART_FRAMES
+
+
+def parts_with(frames: Any) -> list[int]:
+    """The parts that hold some of these frames, in order."""
+    return sorted({*part_of(np.asarray(frames)).tolist()})
 
 
 def check_name(name: str) -> str:

@@ -45,9 +45,7 @@ def summarise(
     ticks, timed = (stop["tick"] - start["tick"]).to_numpy(), start["interval"].notna()
     x, y = seen["x"].to_numpy(np.float64), seen["y"].to_numpy(np.float64)
     known = np.concatenate([[0], frames["known"].cumsum()])
-    known = (known[stop["frame"] + 1] - known[start["frame"]]) > (
-        stop["frame"] - start["frame"]
-    ) / 2
+    known = 2 * (known[stop["frame"] + 1] - known[start["frame"]]) > stop["frame"] - start["frame"]
     tracks = pd.DataFrame(
         {
             "track_id": np.arange(len(first)) + 1,

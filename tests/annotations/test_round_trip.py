@@ -19,7 +19,8 @@ from fls_gpu.annotations import (
 from fls_gpu.errors import FlsError, SourceError
 from fls_gpu.geometry import PixelMap
 from fls_gpu.spans import from_mask, to_mask
-from fls_gpu.store.labels import Label, Labels
+from fls_gpu.store.label import Label
+from fls_gpu.store.labels import Labels
 from fls_gpu.store.matching import match_labels
 
 # 100 bins x 60 beams: a fan of 120 degrees, and a polar image with the nearest bin at the bottom.

@@ -33,9 +33,7 @@ def test_the_cuda_path_in_the_simulator():
 def test_every_stage_compiles_for_sm_90(dtype):
     sources = (Path(fls_gpu.__file__).parent / "kernels").rglob("*.py")
     text = "".join(path.read_text() for path in sources)
-    stages = set(
-        re.findall(r"@(?:shared|summing)\ndef (\w+)\(\s*f: int,\s*lo: int", text)
-    )
+    stages = set(re.findall(r"@(?:shared|summing)\ndef (\w+)\(\s*f: int,\s*lo: int", text))
     compiled = set(python("-m", "tests.cuda.compile_kernels", dtype).split())
     assert len(stages) > 10
     assert stages - compiled == ({"extend", "blank"} - compiled if dtype == "uint16" else set())

@@ -8,7 +8,7 @@ import pytest
 import fls_gpu
 from fls_gpu import schema
 from fls_gpu.errors import FlsError
-from fls_gpu.store.labels import Label, as_labels
+from fls_gpu.store.label import Label, as_labels
 from tests.pipeline import blobs
 
 

@@ -6,8 +6,9 @@ from fls_gpu.errors import ArchiveError, ModelError, SettingsError
 from fls_gpu.labelling import catalogue as catalogue_module
 from fls_gpu.labelling.pages import Query
 from fls_gpu.labelling.session import Session
-from fls_gpu.pipeline.propagate import Audit, audit, propagate
-from fls_gpu.store.labels import Label
+from fls_gpu.pipeline.propagate import propagate
+from fls_gpu.store.audit import Audit, audit
+from fls_gpu.store.label import Label
 
 DOT, BAR = 0, 1
 

@@ -10,8 +10,8 @@ from fls_gpu import schema
 from fls_gpu.classifiers import load_model
 from fls_gpu.errors import FlsError, ModelError, SourceError
 from fls_gpu.pipeline.evaluate import detection_scores
-from fls_gpu.pipeline.scenes import group_twins, thumbnail
-from fls_gpu.store.labels import Label
+from fls_gpu.pipeline.twins import group_twins, thumbnail
+from fls_gpu.store.label import Label
 from tests.pipeline import blobs
 
 QUICK = {"method": "logistic", "features": "paper", "C": 1}

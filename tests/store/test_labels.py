@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from fls_gpu.errors import ArchiveError, SettingsError
-from fls_gpu.store.labels import Label, Labels
+from fls_gpu.store.label import Label
+from fls_gpu.store.labels import Labels
 
 A, B = np.array([[1, 2, 5], [2, 2, 4]], np.int16), np.array([[9, 0, 3]], np.int16)
 
@@ -81,7 +82,7 @@ def test_classes_are_renamed_merged_and_restored(store):
     with pytest.raises(ArchiveError, match="Merge"):
         store.rename_class("post", "POLE")
     store.rename_class("pole", "pile")
-    assert store.merge_classes("post", "pile").count == 1
+    assert store.rename_class("post", "pile", merge=True).count == 1
     assert (store.classes(), store.read()["label"].tolist()) == (["empty", "pile"], ["pile"] * 3)
     store.undo()
     assert store.classes() == ["empty", "pile", "post"]

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from fls_gpu.spans import from_mask
-from fls_gpu.store.labels import Label, Labels
+from fls_gpu.store.label import Label
+from fls_gpu.store.labels import Labels
 from fls_gpu.store.matching import match_labels
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 import fls_gpu
 from fls_gpu.errors import ArchiveError, SettingsError, SourceError
 from fls_gpu.pipeline.track import read_tracks
-from fls_gpu.store.labels import Label
+from fls_gpu.store.label import Label
 
 DEGREE = 111_319.5  # metres along the equator
 

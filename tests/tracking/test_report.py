@@ -10,7 +10,7 @@ import pytest
 import fls_gpu
 from fls_gpu.errors import SettingsError
 from fls_gpu.reporting.charts import spoken
-from fls_gpu.store.labels import Label
+from fls_gpu.store.label import Label
 
 
 def words(page):

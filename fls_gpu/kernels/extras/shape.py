@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from fls_gpu.kernels.bits import prefetch
+from fls_gpu.kernels.edges import AREA, CHORD, COS, SIN
 from fls_gpu.kernels.extras import COSINE, DEVIATION, MEAN, RANGE, SINE, START, STEP
-from fls_gpu.kernels.features import AREA, CHORD, COS, SIN
 from fls_gpu.kernels.jit import Array, index, shared, summing
 
 ANGLES = np.arange(16) * np.pi / 16
