@@ -13,8 +13,9 @@ from fls_gpu.cnn import boxes
 from fls_gpu.cnn.views import offsets, pick
 from fls_gpu.spans import Spans
 
-SCALE = 0.54  # the most that the log of a size changes ...
-STRETCH = 0.2  # ... and that of one side, beyond this
+SCALE = 0.25  # the most that the log of a size changes ...
+# ... and, beyond this, that of its bins and of its beams, which an object fills fewer of with range
+STRETCH = 0.15, 0.4
 MARGIN = 4  # cells of its surroundings that go with a pasted object
 BLEND = 0.75  # how far, in logs, a pasted object takes on the brightness of its new place
 LONGEST_SHADOW = 40  # bins
@@ -22,7 +23,7 @@ LONGEST_SHADOW = 40  # bins
 
 def steps(rng: np.random.Generator, strength: float = 1) -> Any:
     """Cells to a pixel along each axis. Only beams are flipped, since shadows fall outward."""
-    scales = np.exp(rng.uniform(-SCALE, SCALE) + rng.uniform(-STRETCH, STRETCH, 2))
+    scales = np.exp(rng.uniform(-SCALE, SCALE) + rng.uniform(-1, 1, 2) * STRETCH)
     return scales**strength * (1, 1 if rng.random() < 0.5 else -1)
 
 

@@ -47,7 +47,7 @@ def overlaps(ours: Floats, theirs: Floats) -> Floats:
 
 def best_apart(boxes: Floats, scores: Floats, most_overlap: float, top: int) -> Any:
     """The places of the best boxes, leaving out those that overlap a better one."""
-    left, kept = np.argsort(-scores, kind="stable")[: 20 * top], list[int]()
+    left, kept = np.argsort(-scores, kind="stable"), list[int]()
     while len(left) and len(kept) < top:
         kept.append(left[0])
         left = left[1:][overlaps(boxes[left[:1]], boxes[left[1:]])[0] <= most_overlap]

@@ -23,6 +23,7 @@ SPREAD = 0.12  # a centre's deviation, in sides of its box
 VISIBLE = 0.35  # an object with less of its box in a crop is neither object nor background
 AIMED = 0.5  # the share of crops that are placed on an object
 APART = 0.45  # boxes that overlap more are of one object
+AGREE = 0.7  # and those that overlap more than this are averaged
 FOUND = 0.5
 CUTOUTS = 8192
 
@@ -34,11 +35,15 @@ def find(ask: Ask, samples: Any, recipe: Recipe) -> tuple[Any, Any, Any]:
     padded[0, :, :bins, :beams] = samples
     rows, columns = -(-bins // STRIDE), -(-beams // STRIDE)
     scores, found, chances = (out[0, :, :rows, :columns] for out in ask(padded))
-    peaks = np.nonzero(scores[0] > recipe.min_score)
-    scores, found, chances = scores[0][peaks], found[:, *peaks].T, chances[:, *peaks].T
+    likely = np.nonzero(scores[0] > recipe.min_score)
+    scores, found, chances = scores[0][likely], found[:, *likely].T, chances[:, *likely].T
     found = boxes.between(*(np.clip(c, 0, (bins, beams)) for c in boxes.corners(found)))
     best = boxes.best_apart(found, scores, APART, recipe.top)
-    return found[best], scores[best], chances[best]
+    # The squares around a centre each give its box, and their mean is steadier than the best one.
+    votes = (boxes.overlaps(found[best], found) > AGREE) * scores**2
+    votes[np.arange(len(best)), best] = scores[best] ** 2
+    votes /= votes.sum(1, keepdims=True)
+    return votes @ found, scores[best], votes @ chances
 
 
 def targets(shape: Any, found: Any, codes: Any, known: Any) -> Any:

@@ -18,9 +18,9 @@ from fls_gpu.geometry import Geometry
 from fls_gpu.schema import BACKGROUND
 
 MOST = 3000  # crops of one class kept for training
-AT_ONCE = 32
-TURN = 0.7  # radians; no more, since echoes and shadows face the sonar
-ZOOM = 0.3
+AT_ONCE = 16
+TURN = 0.6  # radians; no more, since echoes and shadows face the sonar
+ZOOM = 0.25
 STRETCH = 0.12
 SHIFT = 0.08
 
@@ -31,14 +31,14 @@ def _geometries(data: Labelled) -> list[Geometry]:
 
 
 def fitting_extent(data: Labelled, train: Any) -> float:
-    """A side of the crop that holds four objects in five, with their shadows."""
+    """A side of the crop that holds four objects in five, with some room."""
     geometries, objects = _geometries(data), data.objects
     lengths = []
     for n in np.flatnonzero(objects["item"].isin(train) & (objects["label"] != BACKGROUND)):
         grid, (row, _, bins, beams) = geometries[objects["item"].iloc[n]], data.boxes[n]
         width = (grid.range_start + row * grid.range_step) * np.radians(grid.fov / grid.beams)
         lengths.append(max(bins * grid.range_step, beams * width))
-    return float(f"{1.7 * np.quantile(lengths, 0.8):.3g}")
+    return float(f"{1.2 * np.quantile(lengths, 0.8):.3g}")
 
 
 def probabilities(ask: Ask, crops: Any) -> Any:
@@ -70,11 +70,9 @@ class Crops:
         counts = np.bincount(self.codes[rows], minlength=len(classes)).clip(1)
         rows = np.sort(rows[pd.Series(rows).groupby(self.codes[rows]).cumcount() < MOST])
         self.crops, self.wanted = self._cut(rows), self.codes[rows]
-        # Rare classes are drawn more often than their share, and `bias` undoes that.
-        drawn = np.sqrt(counts) / np.sqrt(counts).sum()
-        self.odds = drawn[self.wanted] * data.odds(rows)
+        # A class's count says more of its scenes' lengths than of how often it will be met.
+        self.odds = np.sqrt(counts)[self.wanted] * data.odds(rows)
         self.odds /= self.odds.sum()
-        self.bias = np.log(drawn / counts * counts.sum())
 
     def _cut(self, rows: Any) -> Any:
         assert self.recipe.extent
@@ -102,21 +100,19 @@ class Crops:
         return crops, torch.as_tensor(self.wanted[rows], device=device)
 
     def loss(self, out: Tensor, wanted: Tensor) -> Tensor:
-        return functional.cross_entropy(
-            out + out.new_tensor(self.bias), wanted, label_smoothing=0.02
-        )
+        return functional.cross_entropy(out, wanted, label_smoothing=0.1)
 
     def answers(self, ask: Ask, items: Any) -> tuple[Any, Any]:
         """The places in `objects` of these frames' segments, and their probabilities."""
         rows = np.flatnonzero(np.isin(self.items, items))
-        parts = np.split(rows, range(8 * AT_ONCE, len(rows), 8 * AT_ONCE))
+        parts = np.split(rows, range(16 * AT_ONCE, len(rows), 16 * AT_ONCE))
         return rows, np.concatenate([probabilities(ask, self._cut(part)) for part in parts])
 
     def temperature(self, ask: Ask, items: Any) -> float:
         """The divisor of the logits that makes these frames' labels the likeliest."""
         rows, chances = self.answers(ask, items)
         known = self.codes[rows] >= 0
-        logs, tries = np.log(chances[known] + 1e-30), np.geomspace(0.5, 4, 31)
+        logs, tries = np.log(chances[known] + 1e-30), np.geomspace(0.25, 4, 41)
         wanted = torch.as_tensor(self.codes[rows][known])
         losses = [float(functional.cross_entropy(torch.as_tensor(logs / t), wanted)) for t in tries]
         return float(tries[np.argmin(losses)]) if known.any() else 1.0

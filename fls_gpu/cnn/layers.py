@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fls_gpu.cnn.recipe import Recipe
+from fls_gpu.cnn.trunk import WIDTH, Trunk
 
 STRIDE = 8  # cells between the detector's outputs
 MULTIPLE = 32  # the detector's input is a multiple of this along both axes
@@ -55,7 +56,8 @@ class PatchNet(nn.Module):
         layers, side, width = [levels], recipe.size, 2 * recipe.neighbours + 1
         for filters, kernel in ((32, 3), (64, 3), (128, 5)):
             padding = 0 if side > kernel else kernel // 2
-            layers += [nn.Conv2d(width, filters, kernel, 1, padding), nn.MaxPool2d(2), nn.ReLU()]
+            layers += [nn.Conv2d(width, filters, kernel, 1, padding), nn.MaxPool2d(2)]
+            layers += [nn.BatchNorm2d(filters)] * (recipe.start != "paper") + [nn.ReLU()]
             side, width = (side + 2 * padding - kernel + 1) // 2, filters
         layers += [nn.Flatten(), nn.Linear(width * side**2, 256), nn.ReLU(), nn.Dropout(0.5)]
         self.layers = nn.Sequential(*layers, nn.Linear(256, 64), nn.ReLU(), nn.Linear(64, 2))
@@ -70,22 +72,33 @@ class PatchNet(nn.Module):
 
 
 class CropNet(nn.Module):
-    """The logits of a segment's classes, from two channels: samples, and 1 on its cells."""
+    """The logits of a segment's classes, from two channels: samples, and 1 on its cells.
+
+    The trunk sees the segment twice: tinted in its surroundings, and cut out of them. Each of its
+    maps is averaged over the whole crop and over the segment.
+    """
 
     temperature: Tensor
 
     def __init__(self, classes: int, levels: nn.Module) -> None:
         super().__init__()
-        self.levels = levels
-        self.layers = nn.Sequential(
-            *(Folded(), _conv(32, 32), _conv(32, 64, 2), Residual(64, 2)),
-            *(_conv(64, 128, 2), Residual(128, 1), _conv(128, 192, 2)),
-            *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(0.2), nn.Linear(192, classes)),
-        )
+        self.levels, self.trunk = levels, Trunk()
+        last = nn.Linear(4 * WIDTH, classes)
+        nn.init.zeros_(last.weight)
+        self.head = nn.Sequential(nn.BatchNorm1d(4 * WIDTH, affine=False), nn.Dropout(0.3), last)
         self.register_buffer("temperature", torch.tensor(1.0))
 
     def forward(self, crops: Tensor) -> Tensor:
-        logits: Tensor = self.layers(torch.cat([self.levels(crops[:, :1]), crops[:, 1:]], 1))
+        grey, cells = 1.5 * self.levels(crops[:, :1]), crops[:, 1:]
+        tinted = torch.cat([grey + cells, grey, grey - cells], 1)
+        alone = ((grey + 3) * cells - 1.5).expand(-1, 3, -1, -1)
+        means = []
+        for view in (tinted, alone):
+            maps = self.trunk(view.contiguous(memory_format=torch.channels_last))
+            for stride, own in zip((8, 16), (one.float() for one in maps), strict=True):
+                share = functional.avg_pool2d(cells, stride) + 1e-4
+                means += [own.mean((2, 3)), (own * share).sum((2, 3)) / share.sum((2, 3))]
+        logits: Tensor = self.head(torch.cat(means, 1))
         return logits.float() / self.temperature
 
 
@@ -97,9 +110,11 @@ class CentreNet(nn.Module):
         super().__init__()
         stem = _conv(16 * (2 * recipe.neighbours + 1), 32)
         self.fine = nn.Sequential(levels, Folded(), stem, _conv(32, 48, 2), Residual(48, 1))
-        self.middle = nn.Sequential(_conv(48, 64, 2), Residual(64, 2))
-        self.coarse = nn.Sequential(_conv(64, 96, 2), Residual(96, 2), _conv(96, 64, kernel=1))
-        self.merge = _conv(64, 48)
+        self.middle = nn.Sequential(_conv(48, 96, 2), Residual(96, 2), Residual(96, 1))
+        self.coarse = nn.Sequential(
+            _conv(96, 160, 2), Residual(160, 2), Residual(160, 2), _conv(160, 96, kernel=1)
+        )
+        self.merge = _conv(96, 48)
         last = nn.Conv2d(48, 5 + classes, 1)
         last.bias = nn.Parameter(torch.tensor([RARE, 0, 0, 1, 1] + [0] * classes))
         self.head = nn.Sequential(_conv(48, 48), last)
@@ -115,8 +130,8 @@ class CentreNet(nn.Module):
 class Answers(nn.Module):
     """A network with its outputs as probabilities and, for the detector, as boxes.
 
-    The detector's are `scores`, 0 except at peaks; `boxes`, the centre's bin and beam and the
-    extents along both; and the classes' `probabilities`. All are `[n, channel, row, column]`.
+    The detector's are `scores`; `boxes`, the centre's bin and beam and the extents along both;
+    and the classes' `probabilities`. All are `[n, channel, row, column]`.
     """
 
     def __init__(self, network: nn.Module) -> None:
@@ -128,12 +143,10 @@ class Answers(nn.Module):
         if not isinstance(self.network, CentreNet):
             return (out.softmax(1),)
         out = out.contiguous()
-        heat = out[:, :1]
-        scores = heat.sigmoid() * (heat >= functional.max_pool2d(heat, 3, 1, 1))
         rows, columns = (torch.arange(out.shape[n], device=out.device) + 0.5 for n in (2, 3))
         centres = torch.stack([out[:, 1] + rows[:, None], out[:, 2] + columns], 1)
         boxes = torch.cat([centres, out[:, 3:5].clamp(max=9).exp()], 1) * STRIDE
-        return scores, boxes, out[:, 5:].softmax(1)
+        return out[:, :1].sigmoid(), boxes, out[:, 5:].softmax(1)
 
 
 def build(method: str, recipe: Recipe, classes: int, level: float = 1.0) -> nn.Module:
@@ -147,8 +160,9 @@ def build(method: str, recipe: Recipe, classes: int, level: float = 1.0) -> nn.M
 def fused(network: nn.Module) -> nn.Module:
     """The network for inference only, each normalisation worked into its convolution."""
     for block in list(network.eval().modules()):
-        if isinstance(block, nn.Sequential) and nn.BatchNorm2d in map(type, block):
-            convolution, norm = block[0], block[1]
-            assert isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
-            block[0], block[1] = nn.utils.fuse_conv_bn_eval(convolution, norm), nn.Identity()
+        if isinstance(block, nn.Sequential):
+            match list(block):
+                case [nn.Conv2d() as convolution, nn.BatchNorm2d() as norm, *_]:
+                    block[0] = nn.utils.fuse_conv_bn_eval(convolution, norm)
+                    block[1] = nn.Identity()
     return network.requires_grad_(False)

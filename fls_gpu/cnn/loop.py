@@ -19,7 +19,7 @@ from fls_gpu.cnn.engine import Ask, asking, placed, precision, to_bytes
 from fls_gpu.cnn.layers import CropNet
 from fls_gpu.cnn.recipe import Recipe
 from fls_gpu.progress import log, progress
-from fls_gpu.tables import replacing
+from fls_gpu.replacing import replacing
 
 POINTS = 10  # on the curves
 SAVE_SECONDS = 30

@@ -8,7 +8,7 @@ import numpy as np
 
 from fls_gpu.cnn.network import Network, require
 from fls_gpu.errors import ModelError
-from fls_gpu.tables import replacing
+from fls_gpu.replacing import replacing
 
 TOLERANCE = 1e-3
 
@@ -65,11 +65,8 @@ def export_onnx(network: Network, path: str | Path) -> float:
     worst = 0.0
     for samples in (example(1, 5, 2), example(3, 2, 7)):
         theirs, ours = session.run(None, {"samples": samples.numpy()}), answers(samples)
-        for name, given, wanted in zip(names, theirs, (out.numpy() for out in ours), strict=True):
+        for given, wanted in zip(theirs, (out.numpy() for out in ours), strict=True):
             error = abs(given - wanted) / np.maximum(abs(wanted), 1)
-            if name == "scores":  # rounding may move a peak between neighbours that are level
-                moved = (given == 0) != (wanted == 0)
-                error[moved & (moved.mean() < 0.01)] = 0
             worst = float(np.maximum(worst, error.max()))
     if not worst <= TOLERANCE:
         raise ModelError(

@@ -21,6 +21,7 @@ class Recipe(BaseModel):
     rate: float = Field(gt=0, le=10)
     optimiser: Literal["adamw", "sgd"] = "adamw"
     start: Literal["default", "paper"] = "default"
+    trunk: str = "timm/resnet18.a1_in1k"
     normalise: bool = True
     augment: bool = True
     balance: bool = True
@@ -35,12 +36,12 @@ class Recipe(BaseModel):
 
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "patch-cnn": {
-        "default": {"steps": 5000, "batch": 63, "size": 50, "rate": 0.0025},
+        "default": {"steps": 15_000, "batch": 63, "size": 50, "rate": 0.0025},
         "paper": {"steps": 5000, "batch": 128, "size": 50, "rate": 0.01, "optimiser": "sgd"}
         | {"start": "paper", "normalise": False, "augment": False, "balance": False, "rejoin": 1},
     },
-    "segment-cnn": {"default": {"steps": 4500, "batch": 48, "size": 128, "rate": 0.004}},
-    "detector": {"default": {"steps": 7000, "batch": 12, "size": 256, "rate": 0.004}},
+    "segment-cnn": {"default": {"steps": 800, "batch": 32, "size": 128, "rate": 0.002}},
+    "detector": {"default": {"steps": 10_000, "batch": 12, "size": 256, "rate": 0.004}},
 }
 COMMON = (
     "steps",
@@ -55,7 +56,7 @@ COMMON = (
 )
 OPTIONS = {
     "patch-cnn": (*COMMON, "start", "balance", "neighbours", "top", "min_score"),
-    "segment-cnn": (*COMMON, "extent"),
+    "segment-cnn": (*COMMON, "extent", "trunk"),
     "detector": (*COMMON, "paste", "neighbours", "top", "min_score"),
 }
 

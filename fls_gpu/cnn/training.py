@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fls_gpu.classifiers.candidates import checked
+from fls_gpu.cnn.curves import draw_curves
 from fls_gpu.cnn.labelled import Labelled
 from fls_gpu.cnn.network import Network, require
 from fls_gpu.cnn.recipe import Recipe, make_recipe
 from fls_gpu.errors import ModelError
 from fls_gpu.progress import log
 from fls_gpu.schema import BACKGROUND
-from fls_gpu.tables import replacing
 
 if TYPE_CHECKING:
     from fls_gpu.cnn.loop import Course, History
@@ -48,7 +48,7 @@ def fit_network(
     is saved. `curves` is a PNG picture, drawn anew as training goes.
     """
     recipe, seed = make_recipe(method, options), checked("seed", seed)
-    require()
+    require(*["huggingface_hub"] * (method == "segment-cnn"))
     import torch
 
     from fls_gpu.cnn import crops, engine, layers, loop
@@ -84,6 +84,8 @@ def fit_network(
     with torch.random.fork_rng([0] if device == "cuda" else []):
         torch.manual_seed(seed)
         untrained = layers.build(method, recipe, len(classes), level)
+        if isinstance(untrained, layers.CropNet) and recipe.trunk != "none":
+            untrained.trunk.adopt(recipe.trunk)
         state = loop.begin(key.hexdigest(), untrained, recipe, device)
         if checkpoint and checkpoint.exists():
             state.resume(checkpoint)
@@ -148,20 +150,3 @@ def _course(
 
 def _some(items: Any, most: int) -> Any:
     return items[:: -(-len(items) // most)]
-
-
-def draw_curves(history: "History", title: str, path: Path) -> None:
-    """The training loss beside the held-out figures, by step."""
-    from matplotlib.figure import Figure
-
-    figure = Figure((9, 3.6), dpi=120, layout="constrained")
-    loss, scores = figure.subplots(1, 2)
-    for name in [name for name in history[0] if name != "step"]:
-        points = zip(*((own["step"], own[name]) for own in history if name in own), strict=True)
-        (loss if name == "loss" else scores).plot(*points, ".-", label=name.replace("_", " "))
-    loss.set(xlabel="step", ylabel="training loss")
-    scores.set(xlabel="step", ylabel="held out", ylim=(0, 1.02))
-    scores.legend()
-    figure.suptitle(title, fontsize=10)
-    with replacing(path) as partial:
-        figure.savefig(partial, format="png")

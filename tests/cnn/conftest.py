@@ -4,12 +4,12 @@ from PIL import Image
 
 import fls_gpu
 from fls_gpu import cnn, spans
-from fls_gpu.store.labels import Label
+from fls_gpu.store.label import Label
 
 SHAPES = {"bar": (6, 20), "block": (14, 14)}
 SMALL = {
     "detector": {"steps": 80, "batch": 8, "size": 64, "rate": 0.01, "paste": 1, "rejoin": 1},
-    "segment-cnn": {"steps": 40, "batch": 16, "size": 32},
+    "segment-cnn": {"steps": 40, "batch": 16, "size": 32, "trunk": "none"},
     "patch-cnn": {"steps": 100, "batch": 24, "size": 20, "rate": 0.002},
 }
 

@@ -11,7 +11,7 @@ from fls_gpu.annotations import source_box
 from fls_gpu.cnn import boxes, views
 from fls_gpu.errors import ModelError, SettingsError
 from fls_gpu.geometry import Geometry, PixelMap
-from fls_gpu.store.labels import Label
+from fls_gpu.store.label import Label
 
 
 def rectangle(row, column, height, width):
