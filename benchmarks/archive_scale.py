@@ -2,8 +2,7 @@
 
 python -m benchmarks.archive_scale [size] [workers] [start] [scheduler] [opencv]
 
-The archives repeat one shard of 64 harbour frames by hard links, so frames are read from the
-system's cache and not from the disk. Memory is the peak sum of resident sizes over all processes.
+The archives repeat one shard of 64 harbour frames. Memory is the peak sum of resident sizes over all processes.
 """
 
 import json
@@ -15,47 +14,28 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import psutil
-import pyarrow as pa
 
 import fls_gpu
 from benchmarks import baselines
-from benchmarks.detect_speed import harbour_frames
-from fls_gpu.pipeline.append import finish
+from benchmarks.archives import harbour_frames, lengthen
+from benchmarks.harness import FLS, fls
 from fls_gpu.pipeline.scheduler import connect
-from fls_gpu.store import index
-from fls_gpu.store.shards import shard_name
-from fls_gpu.store.sums import sums_name
 
 SHARD = 64
-FLS = [sys.executable, "-m", "fls_gpu.cli"]
 
 
 def build(folder, frames, stored=None):
     """An archive of at least `frames` frames, of which only the first `stored` have shards."""
-    path, shards = folder / str(frames), -(-frames // SHARD)
+    path = folder / str(frames)
     if path.exists():
         return path
     if not (folder / "shard.npy").exists():
         np.save(folder / "shard.npy", np.resize(harbour_frames()[0], (SHARD, 896, 900)))
     fls_gpu.ingest(folder / "shard.npy", path, layout="polar", fov=130, max_range=50, fps=10)
-    archive = fls_gpu.open_archive(path)
-    (group,), rows, total = archive.groups, archive.index(), shards * SHARD
-    for shard in range(1, -(-(stored or frames) // SHARD)):
-        for name in (shard_name, sums_name):
-            os.link(path / name(group, 0), path / name(group, shard))
-    for first in range(0, total, index.PART_FRAMES):
-        numbers = np.arange(first, min(first + index.PART_FRAMES, total))
-        times = (numbers * 10**8).astype("datetime64[ns]")
-        part = rows.iloc[numbers % SHARD].assign(frame=numbers, row=numbers, time=times)
-        index.append(archive.files, first, pa.Table.from_pandas(part, index.SCHEMA, False))
-    groups = (replace(group, frames=total, rows=total),)
-    finish(replace(archive, frames=total, groups=groups, unfinished=None if stored else []))
+    lengthen(path, frames, stored)
     return path
 
 
@@ -63,16 +43,9 @@ def run(path, *options):
     """The whole command's seconds and peak bytes, and the seconds that the run records."""
     for folder in ("runs", "patterns"):
         shutil.rmtree(path / folder, ignore_errors=True)
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([*FLS, "-q", "run", path, *options], stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.NoSuchProcess):
-            family = [process, *process.children(recursive=True)]
-            peak = max(peak, sum(one.memory_info().rss for one in family))
-        time.sleep(0.1)
-    assert process.returncode == 0
+    seconds, peak = fls("run", path, *options)
     (record,) = path.glob("runs/*/run.json")
-    return time.perf_counter() - start, peak, json.loads(record.read_text())["seconds"]
+    return seconds, peak, json.loads(record.read_text())["seconds"]
 
 
 def size(folder):
@@ -132,8 +105,11 @@ def opencv(folder):
     cv2.setNumThreads(1)
     path, model = build(folder, 11_800), folder / "model"
     fls_gpu.simulate(folder / "training", 40, fps=0.2)
-    fls_gpu.train(folder / "training", model, features="paper")
-    ours = run(path, "--model", model)[0]
+    ours = {}
+    for features in ("paper", "all"):
+        fls_gpu.train(folder / "training", model, features=features)
+        run(build(folder, SHARD), "--model", model)  # compiles
+        ours[features] = run(path, "--model", model)[0]
     frames = zarr.open_array(path / "frames.zarr/group0/intensity", mode="r")
     seen = np.array([row for frame in frames[:15] for row in baselines.opencv(frame)])
     forest = RandomForestClassifier(max_depth=5, random_state=0).fit(seen, seen[:, -1] > 100)
@@ -157,10 +133,12 @@ def opencv(folder):
             )
         )
     decoding = time.perf_counter() - began
-    print(
-        f"11,800 frames: ours {ours:.1f} s, zarr and OpenCV {theirs:.1f} s: {theirs / ours:.1f}x. "
-        f"Reading and decoding alone take {decoding / ours:.0%} of ours"
-    )
+    for features, seconds in ours.items():
+        print(
+            f"11,800 frames, features {features}: ours {seconds:.1f} s, zarr and OpenCV "
+            f"{theirs:.1f} s: {theirs / seconds:.1f}x. Reading and decoding alone take "
+            f"{decoding / seconds:.0%} of ours"
+        )
 
 
 if __name__ == "__main__":

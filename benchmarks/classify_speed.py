@@ -1,28 +1,22 @@
-"""Times `fls_gpu.classify` on millions of stored segments, and measures its peak memory.
+"""Times `fls classify` on millions of stored segments, and measures its peak memory.
 
-python benchmarks/classify_speed.py [--segments 5000000] [--method auto] [--features paper|all]
+python -m benchmarks.classify_speed [--segments 5000000] [--method auto] [--features paper|all]
 
 The rows are a simulated mission's, repeated with noise, with every feature stored. The model is
 trained on that mission. A tenth as many segments go first, to show that memory does not grow.
 """
 
 import argparse
-import resource
-import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from multiprocessing import get_context
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import fls_gpu
+from benchmarks.harness import fls
 from fls_gpu import schema
 from fls_gpu.spans import SpanLists
-from fls_gpu.store.runs import Run
 
 PER_FRAME = 42  # 5 million segments in 118,000 frames
 
@@ -49,31 +43,6 @@ def store(folder: Path, segments: int) -> None:
         run.write_segments(part, table, cells)
 
 
-def classify(folder: Path, segments: int, device: str) -> tuple[float, float]:
-    """Seconds, imports included, and the process's peak memory in MB."""
-    started = time.perf_counter()
-    (run,) = fls_gpu.classify(
-        folder / "mission", folder / "model", run=str(segments), device=device
-    )
-    seconds, peak = (
-        time.perf_counter() - started,
-        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )
-    if classified(run) != segments:
-        raise SystemExit("Some segments got no class.")
-    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)
-
-
-def classified(run: Run) -> int:
-    return sum(int(part["class"].notna().sum()) for part in run.all_segments(["frame", "class"]))
-
-
-def apart(*call: Any) -> Any:
-    """Call in a new process, so that no step's memory counts towards another's."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(*call).result()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--segments", type=int, default=5_000_000)
@@ -84,11 +53,14 @@ def main() -> None:
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        print(apart(prepare, folder, given.frames, given.method, given.features), flush=True)
+        print(prepare(folder, given.frames, given.method, given.features), flush=True)
         for segments in (given.segments // 10, given.segments):
-            apart(store, folder, segments)
-            seconds, peak = apart(classify, folder, segments, given.device)
-            print(f"{segments:>10,} segments: {seconds:5.1f} s, peak memory {peak:,.0f} MB")
+            store(folder, segments)
+            options = "--model", folder / "model", "--run", segments, "--device", given.device
+            seconds, peak = fls("classify", folder / "mission", *options)
+            classes = fls_gpu.read_segments(folder / "mission", str(segments), ["class"])
+            assert classes["class"].count() == segments
+            print(f"{segments:>10,} segments: {seconds:5.1f} s, peak memory {peak / 1e6:,.0f} MB")
 
 
 if __name__ == "__main__":

@@ -1,10 +1,9 @@
 """Trains `auto` on Marine Debris's train/ and scores it on test/, with true and found segments.
 
-FLS_TEST_DATA=... python benchmarks/debris_classes.py [--only true|found] [--validate]
+FLS_TEST_DATA=... python -m benchmarks.debris_classes [--only true|found] [--validate]
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 import fls_gpu
+from benchmarks import harness
 from fls_gpu import schema
 from fls_gpu.annotations import locate, read_annotations
 from fls_gpu.backend import choose_device
@@ -69,7 +69,7 @@ def true_segments(run: Run, masks: pd.DataFrame, boxes: pd.DataFrame) -> pd.Data
 
 def found_segments(run: Run, masks: pd.DataFrame, boxes: pd.DataFrame) -> pd.DataFrame:
     """The run's segments, with the classes that `fls import-labels` would give them."""
-    table = pd.concat(run.all_segments(), ignore_index=True)
+    table = pd.concat(map(run.segments, run.parts), ignore_index=True)
     spans = [own for part in run.parts for own in run.cells(part)]
     for name, labels in {"masks": masks, "boxes": boxes}.items():
         table[name] = match_labels(table["frame"], spans, labels, np.arange(run.frames))["label"]
@@ -134,11 +134,7 @@ def main() -> None:
     parser.add_argument("--only", choices=("true", "found"))
     parser.add_argument("--validate", action="store_true", help="cross-validate on train/ alone")
     options = parser.parse_args()
-    if not os.environ.get("FLS_TEST_DATA"):
-        parser.exit(
-            0, "Skipped: FLS_TEST_DATA is not set; docs/data.md says where to get the data.\n"
-        )
-    data = Path(os.environ["FLS_TEST_DATA"]) / "marine-debris"
+    data = harness.data("marine-debris")
     with tempfile.TemporaryDirectory() as scratch:
         train = load(data, "train", Path(scratch))
         test = {} if options.validate else load(data, "test", Path(scratch))

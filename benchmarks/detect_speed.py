@@ -7,41 +7,14 @@ contestants take turns, and each figure is the median of its rounds.
 """
 
 import argparse
-import os
-import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 
 import fls_gpu
 from benchmarks import baselines
-from fls_gpu.simulation import Mission, render_frame
-
-
-def harbour_frames():
-    """15 frames of 896 x 900, and their geometry."""
-    if "FLS_TEST_DATA" not in os.environ:
-        print("Simulated frames, since FLS_TEST_DATA is not set.")
-        mission = Mission(300, seed=100)
-        frames = [render_frame(mission, n)[0].samples for n in range(0, 300, 20)]
-        return np.stack(frames), mission.geometry
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(os.environ["FLS_TEST_DATA"], "aracati2017")
-        fls_gpu.ingest(source, folder, layout="fan", fov=130, max_range=50, bins=896, beams=900)
-        archive = fls_gpu.open_archive(folder)
-        return archive.read(archive.index()), archive.groups[0].geometry
-
-
-def race(contestants, rounds, clock=time.process_time):
-    """Each contestant's median seconds, after a round to warm up."""
-    seconds = {name: [] for name in contestants}
-    for _ in range(rounds + 1):
-        for name, work in contestants.items():
-            start = clock()
-            work()
-            seconds[name].append(clock() - start)
-    return {name: float(np.median(times[1:])) for name, times in seconds.items()}
+from benchmarks.archives import harbour_frames
+from benchmarks.harness import race
 
 
 def main():

@@ -3,7 +3,6 @@
 FLS_TEST_DATA=... python -m benchmarks.detection_recall
 """
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 import fls_gpu
+from benchmarks import harness
 from fls_gpu import spans
 from fls_gpu.pipeline.recall import detection_scores
 
@@ -42,4 +42,4 @@ def main(data, folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(os.environ["FLS_TEST_DATA"]), Path(scratch))
+        main(harness.data("."), Path(scratch))

@@ -11,7 +11,8 @@ from itertools import product
 import numpy as np
 
 import fls_gpu
-from benchmarks.detect_speed import harbour_frames, race
+from benchmarks.archives import harbour_frames
+from benchmarks.harness import race
 
 LOW = {
     "paper": {"segment.peak_height": 5},

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import fls_gpu
+from benchmarks import harness
 from fls_gpu.store.files import Files
 from fls_gpu.store.shards import codec
 
@@ -32,7 +33,7 @@ def compress(shards, pool, files):
 
 def main():
     for name, header in SOURCES.items():
-        source = Path(os.environ["FLS_TEST_DATA"], name)
+        source = harness.data(name)
         with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(os.cpu_count()) as pool:
             data, long = source.read_bytes(), Path(folder, source.name)
             long.write_bytes(data[:header] + data[header:] * (10**9 // len(data)))

@@ -1,7 +1,7 @@
 """Counts the clicks and keys with which a simulated labeller labels a run.
 
-    python benchmarks/labelling_actions.py ARCHIVE [--budget N]
-    python benchmarks/labelling_actions.py --simulate FRAMES [--seed 100] --budget 1000
+    python -m benchmarks.labelling_actions ARCHIVE [--budget N]
+    python -m benchmarks.labelling_actions --simulate FRAMES [--seed 100] --budget 1000
 
 The archive's labels are the ground truth; the labeller works on an empty store of its own. It
 takes the app's guided pages until the budget is spent, by default a fifth of the number of

@@ -1,55 +1,40 @@
 """Times the labelling app's pages on a large run, and measures its memory.
 
-    python benchmarks/labelling_speed.py [--segments 5000000] [--pages 20] [--think 1]
+    python -m benchmarks.labelling_speed [--segments 5000000] [--pages 20] [--think 1]
 
-256 simulated frames are repeated until the run has that many segments. Every part has files of
-its own, but the frames share their shards, so they are read from the system's cache. The server
+256 simulated frames are repeated until the run has that many segments. The server
 is a process of its own; a page is labelled before the next is asked for.
 """
 
 import argparse
 import re
 import subprocess
-import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import httpx
 import numpy as np
-import pandas as pd
 import psutil
-import pyarrow as pa
 
 import fls_gpu
-from fls_gpu.schema import IDS_PER_FRAME
-from fls_gpu.store import index
+from benchmarks.archives import lengthen, repeat_part
+from benchmarks.harness import FLS
 from fls_gpu.store.runs import PART_FRAMES
 
 
 def build(path, segments, stored_extras):
-    archive = fls_gpu.simulate(path, PART_FRAMES, seed=100, labels=False)
+    fls_gpu.simulate(path, PART_FRAMES, seed=100, labels=False)
     (run,) = fls_gpu.run(path, overrides={"features.extra": stored_extras})
-    table, cells, rows = run.read("segments", 0).to_pandas(), run.cells(0), archive.index()
-    firsts = range(PART_FRAMES, -(-segments // len(table)) * PART_FRAMES, PART_FRAMES)
-    for first in firsts:
-        moved = table.assign(
-            frame=table["frame"] + first, segment_id=table["segment_id"] + first * IDS_PER_FRAME
-        )
-        run.write_segments(first, moved, cells)
-    if firsts:
-        more = pd.concat(rows.assign(frame=rows["frame"] + first) for first in firsts)
-        index.append(archive.files, PART_FRAMES, pa.Table.from_pandas(more, index.SCHEMA))
-    frames = PART_FRAMES * (len(firsts) + 1)
-    replace(archive, frames=frames).commit()
-    run.updated(frames=frames)
-    print(f"{len(table) * (len(firsts) + 1):,} segments in {frames:,} frames")
+    table = run.read("segments", 0).to_pandas()
+    archive = lengthen(path, -(-segments // len(table)) * PART_FRAMES)
+    run = repeat_part(run, archive, table, run.cells(0))
+    print(f"{len(table) * len(run.parts):,} segments in {run.frames:,} frames")
 
 
 def measure(path, pages, think):
     started = time.perf_counter()
-    command = [sys.executable, "-m", "fls_gpu.cli", "label", path, "--port", "0"]
+    command = [*FLS, "label", path, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http\S+", server.stdout.readline()).group()

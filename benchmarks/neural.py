@@ -1,6 +1,6 @@
 """Trains and measures the neural networks, one figure to a sub-command.
 
-FLS_TEST_DATA=... python benchmarks/neural.py patches|segments|detector|speed|neighbours
+FLS_TEST_DATA=... python -m benchmarks.neural patches|segments|detector|speed|neighbours
     [--validate] [--set KEY=VALUE]... [--keep DIR]
 """
 
@@ -16,9 +16,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from debris_classes import CLASSES
 
 import fls_gpu
+from benchmarks import harness
+from benchmarks.debris_classes import CLASSES
 from fls_gpu import cnn
 from fls_gpu.annotations import source_box
 from fls_gpu.config import parse_overrides
@@ -33,16 +34,9 @@ CHANGES = {
 }
 
 
-def debris_folder() -> Path:
-    if not os.environ.get("FLS_TEST_DATA"):
-        print("Skipped: FLS_TEST_DATA is not set; docs/data.md says where to get the data.")
-        sys.exit(0)
-    return Path(os.environ["FLS_TEST_DATA"]) / "marine-debris"
-
-
 def debris(scratch: Path, split: str, *imports: str) -> cnn.Labelled:
     """train/ or test/ with these folders of labels imported in order, and its scenes."""
-    data, path = debris_folder(), scratch / "-".join([split, *imports])
+    data, path = harness.data("marine-debris"), scratch / "-".join([split, *imports])
     fls_gpu.ingest(data / split / "images", path)
     for name in imports:
         fls_gpu.import_labels(path, data / split / name, classes=CLASSES)

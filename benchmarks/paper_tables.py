@@ -1,17 +1,16 @@
 """Redoes the segment paper's Tables 6 to 12 without leakage, and scores `auto` on blocks of time.
 
-FLS_TEST_DATA=... python benchmarks/paper_tables.py [--only tables|pairs|blocks]
+FLS_TEST_DATA=... python -m benchmarks.paper_tables [--only tables|pairs|blocks]
 """
 
 import argparse
-import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from benchmarks import harness
 from fls_gpu.classifiers import Examples, cross_validate, fit, read_examples
 from fls_gpu.classifiers.candidates import Candidate
 from fls_gpu.classifiers.folds import make_folds
@@ -121,11 +120,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)
     only = parser.parse_args().only
-    if not os.environ.get("FLS_TEST_DATA"):
-        parser.exit(
-            0, "Skipped: FLS_TEST_DATA is not set; docs/data.md says where to get the data.\n"
-        )
-    examples = read_examples(Path(os.environ["FLS_TEST_DATA"]) / "aracati2014" / "segments.csv")
+    examples = read_examples(harness.data("aracati2014/segments.csv"))
     for name in [only] if only else parts:
         parts[name](examples)
         print(flush=True)

@@ -5,12 +5,14 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fls_gpu.annotations.placing import image_of, source_box
 from fls_gpu.errors import FlsError
@@ -179,9 +181,15 @@ def _frame_fields(frame: FrameLabels) -> dict[str, Any]:
     return {"source": frame.source, **numbers, "complete": bool(frame.complete)}
 
 
+@cache
+def _numerals() -> NDArray[Any]:
+    """Looking a number's text up is several times as fast as making it."""
+    return np.array([str(number) for number in range(1 << 15)], object)
+
+
 def _label_fields(label: Label) -> dict[str, Any]:
     # Spaces alone, since a spreadsheet would take 12:3:40 for a time.
-    spans = " ".join(map(str, label.spans.ravel().tolist()))
+    spans = " ".join(_numerals().take(label.spans.ravel()).tolist())
     return {"label_origin": label.origin, "kind": label.kind, "spans": spans}
 
 

@@ -55,7 +55,7 @@ class Trunk(nn.Module):
 
         path = Path(source).expanduser()
         try:
-            if not path.exists():
+            if not (path.exists() or path.suffix == ".safetensors"):
                 path = Path(hf_hub_download(source, WEIGHTS))
             weights = safetensors.torch.load_file(path / WEIGHTS if path.is_dir() else path)
             self.load_state_dict({name: weights[name] for name in self.state_dict()})

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -87,8 +87,11 @@ class Detector:
 
     def enhance(self, frames: Frames) -> Array:
         """The corrected samples, on the host."""
-        step = lambda work, batch: to_host(stages.enhance(work, batch, self._correction)).copy()  # noqa: E731
-        return np.concatenate([images for _, images in self.batches(frames, step)])
+        out = np.empty(frames.samples.shape, frames.samples.dtype)
+        step = partial(stages.enhance, correction=self._correction)
+        for first, images in self.batches(frames, step):
+            out[first : first + len(images)] = to_host(images)
+        return out
 
     def batches(
         self, frames: Frames, step: Callable[[Workspace, Batch], T]

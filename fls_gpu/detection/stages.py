@@ -131,7 +131,7 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
         beams,
         smoothed.reshape(len(smoothed), -1),
         *(background, spread("gains", gains), deep, reach, counts_of(settings.grow_sigma)),
-        *(work.buffer("floors", np.uint16, beams), out),
+        *(work.buffer("floors", np.uint16, beams), out.reshape(len(out), -1)),
     )
     return out
 

@@ -38,32 +38,37 @@ def normalise(
     where the echo falls to half, or if it is weak and has under half that of one LOBES away.
 
     Most cells are noise, so only those above their beam's `floors` are worked out. They are marked
-    LOBES bins ahead, which brings the cells that they need into the cache. `smoothed` is flat.
+    LOBES bins ahead, which brings the cells that they need into the cache. The images are flat.
     """
-    bins, cells, floor = out.shape[1], smoothed[f], floors[f, lo:hi]
+    cells, marked, floor = smoothed[f], out[f], floors[f, lo:hi]
+    beams = floors.shape[1]
+    bins, change = len(marked) // beams, 0
     pitch = len(cells) // bins
     for b in range(-LOBES, bins):
         ahead = b + LOBES
         if ahead < bins:
-            if ahead % tile == 0 or ahead % tile == tile // 2:
+            if ahead == change:  # of tile, or of the tiles that the background lies between
+                change += tile // 2 if ahead % tile == 0 else tile - tile // 2
                 t0, t1, _ = between(ahead, tile, background.shape[1])
                 near, far = background[f, t0, lo:hi], background[f, t1, lo:hi]
                 gain = gains[f, ahead // tile, lo:hi]
                 for j in range(hi - lo):
                     rise = np.int32(min(np.float32(least - 1) / gain[j], np.float32(65535)))
                     floor[j] = min(max(np.int32(min(near[j], far[j]) + rise), 0), 65535)
-            row, marks = cells[ahead * pitch + MARGIN + lo :], out[f, ahead, lo:hi]
+            row, marks = cells[ahead * pitch + MARGIN + lo :], marked[ahead * beams + lo :]
             for j in range(hi - lo):
                 marks[j] = row[j] >= floor[j]
         if b < 0:
             continue
-        t0, t1, weight = between(b, tile, background.shape[1])
-        near, far, gain = background[f, t0], background[f, t1], gains[f, b // tile]
-        result, share, at = out[f, b], np.int32(weight & 63), b * pitch + MARGIN
-        before, behind = at - min(reach, b) * pitch, at + min(reach, bins - 1 - b) * pitch
-        nearer, farther = at - min(LOBES, b) * pitch, at + min(LOBES, bins - 1 - b) * pitch
         for base in range(lo, hi, SWEEP):
-            pending = marked_groups(result, base, min(hi - base, SWEEP))
+            pending = marked_groups(marked, b * beams + base, min(hi - base, SWEEP))
+            if not pending:
+                continue
+            t0, t1, weight = between(b, tile, background.shape[1])
+            near, far, gain = background[f, t0], background[f, t1], gains[f, b // tile]
+            result, share, at = marked[b * beams :], np.int32(weight & 63), b * pitch + MARGIN
+            before, behind = at - min(reach, b) * pitch, at + min(reach, bins - 1 - b) * pitch
+            nearer, farther = at - min(LOBES, b) * pitch, at + min(LOBES, bins - 1 - b) * pitch
             while pending:
                 first = base + group_start(lowest(pending))
                 pending &= pending - ONE

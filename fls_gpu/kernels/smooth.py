@@ -18,6 +18,14 @@ def extend(f: int, lo: int, hi: int, images: Array, valid: Array) -> None:
 
 
 @shared
+def _sum_around(row: Array, beam: int, radius: int) -> int:
+    total = widened(row[0]) * max(radius - beam, 0)
+    for j in range(max(beam - radius, 0), beam + radius + 1):
+        total += widened(row[index(min(j, len(row) - 1))])
+    return total
+
+
+@shared
 def _sum_across(row: Array, lo: int, hi: int, radius: int, sums: Array) -> None:
     """For each beam, the sum of the samples within `radius` beams of it."""
     first = min(max(lo, radius), hi)
@@ -35,13 +43,14 @@ def _sum_across(row: Array, lo: int, hi: int, radius: int, sums: Array) -> None:
         left, right = row[first - step : stop - step], row[first + step : stop + step]
         for j in range(stop - first):
             inner[j] += np.int32(left[j]) + np.int32(right[j])
-    for edge in range(hi - lo - (stop - first)):
-        j = lo + edge if lo + edge < first else lo + edge + stop - first
-        total = widened(row[0]) * max(radius - j, 0)
-        total += widened(row[len(row) - 1]) * max(j + radius + 1 - len(row), 0)
-        for i in range(max(j - radius, 0), min(j + radius + 1, len(row))):
-            total += widened(row[index(i)])
-        sums[index(j)] = total
+    last = len(row) - 1
+    for j, until in ((lo, first), (stop, hi)):  # at the edges, by moving the sum on
+        if j < until:
+            total = widened(sums[index(j - 1)]) if j > lo else _sum_around(row, j - 1, radius)
+            for beam in range(j, until):
+                total += widened(row[index(min(beam + radius, last))])
+                total -= widened(row[index(max(beam - radius - 1, 0))])
+                sums[index(beam)] = total
 
 
 @shared

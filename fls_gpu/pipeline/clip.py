@@ -40,6 +40,7 @@ def write_clip(
         for image in images:
             if size is None:
                 size = stream.width, stream.height = image.size
+                stream.thread_type = "FRAME"  # it encodes while the next picture is drawn
             # Another sonar setting gives another shape.
             fitted = ImageOps.pad(image, size, color=PAPER)
             video.mux(stream.encode(av.VideoFrame.from_image(fitted)))  # type: ignore[no-untyped-call]

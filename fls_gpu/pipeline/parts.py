@@ -43,7 +43,7 @@ def process_part(run: Run, part: int, fresh: bool, model: "AnyModel | None", dev
         if fresh:
             table = _segment(run, part, chosen, bool(needs))
         else:
-            table = run.segments(part)
+            table = run.read("segments", part).to_pandas(use_threads=False)
             table = with_extras(run, part, table, chosen) if needs else table
         if model:
             classes = _classes(run, part, table, model, device)

@@ -18,6 +18,8 @@ from fls_gpu.store.shards import digest
 from fls_gpu.tracking.counts import check_side, with_directions
 from fls_gpu.tracking.votes import ballots, elect
 
+LEAST_BELIEF = 0.2  # a detector fills a frame's rows with weaker boxes, which would form tracks too
+
 
 def track(
     archive: Location | Archive,
@@ -76,13 +78,15 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
             bar.update(run.stop(part) - part)
         bounds = np.cumsum([len(columns[0]) for columns in parts])[:-1]
         columns = zip(COLUMNS, map(np.concatenate, zip(*parts, strict=True)), strict=True)
-        segments = with_sizes(pd.DataFrame(dict(columns), copy=False), frames)
+        segments = pd.DataFrame(dict(columns), copy=False)
         del parts, columns
-        settings = run.config.segment
+        settings, numbers = run.config.segment, np.full(len(segments), -1, np.int32)
         # A network's scores are on another scale, to which the settings' floors do not apply.
-        floor = settings.min_score * bool(segments["score"].min() >= np.float32(settings.min_score))
+        floor = 0 if run.record["finder"] else settings.min_score
+        if run.record["finder"]:
+            segments = with_sizes(segments[segments["score"] >= LEAST_BELIEF], frames)
         level = settings.grow_sigma if floor and settings.peak_height == "auto" else 0
-        numbers, frames = link(
+        linked, frames = link(
             segments,
             frames,
             fixed=fixed,
@@ -90,7 +94,8 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
             min_score=floor,
             min_level=level,
         )
-        tracks, paths = summarise(segments, numbers, frames, poses.projection if poses else None)
+        numbers[segments.index] = linked
+        tracks, paths = summarise(segments, linked, frames, poses.projection if poses else None)
     for part, own in zip(run.parts, np.split(numbers, bounds), strict=True):
         ids = pd.arrays.IntegerArray(own.astype(np.int64) + 1, own < 0)
         run.write(folder, part, pd.DataFrame({"track_id": ids}))

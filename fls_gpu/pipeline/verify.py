@@ -14,6 +14,8 @@ from fls_gpu.store.runs import PART_FRAMES, PATTERN, SIDES, Run, list_runs
 from fls_gpu.store.shards import check_frames, describe, trailer_matches
 from fls_gpu.store.sums import read_sums
 
+AT_ONCE = 8  # frames; fresh memory for a whole shard would take as long as decoding it
+
 
 def verify(
     archive: Location | Archive, *, workers: int | None = None, scheduler: Any = None
@@ -66,8 +68,11 @@ def _verify_part(archive: Archive, runs: list[Run], part: int) -> tuple[int, lis
     for number in rows["group"].unique().tolist():
         group, members = archive.groups[number], rows[rows["group"] == number]
         for _, own in members.groupby(members["row"] // group.shard_frames):
-            out = np.empty((len(own), *group.shape), group.dtype)
-            whole = check_frames(archive.files, group, own, out)
+            out = np.empty((AT_ONCE, *group.shape), group.dtype)
+            some = (own.iloc[first : first + AT_ONCE] for first in range(0, len(own), AT_ONCE))
+            whole = np.concatenate(
+                [check_frames(archive.files, group, few, out[: len(few)]) for few in some]
+            )
             damaged += own["frame"][~(whole & trailer_matches(archive.files, group, own))].tolist()
             faults += _fault(
                 read_sums, archive.files, group, own["row"].iloc[0] // group.shard_frames

@@ -68,8 +68,6 @@ def link(
 
 def with_sizes(segments: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
     """A detector network's rows have no features, so their boxes give their sizes."""
-    if segments["height"].notna().all():
-        return segments
     steps = frames[["range_step", "beam_step"]].to_numpy()[segments["frame"]].T
     along = (segments["bin_max"] - segments["bin_min"] + 1) * steps[0]
     across = (segments["beam_max"] - segments["beam_min"] + 1) * np.radians(steps[1])

@@ -39,6 +39,10 @@ def test_a_detectors_boxes_are_rows_like_any_other(archive, tmp_path):
     scores = fls_gpu.evaluate(archive, model=model).to_dict()
     assert scores["seen_in_training"]
     assert scores["map50"] > 0.5
+    fls_gpu.run(archive, model=model)
+    fls_gpu.track(archive, min_frames=3)
+    table = fls_gpu.read_segments(archive)
+    assert len(weak := table[table["score"] < 0.2]) and weak["track_id"].isna().all()
     with pytest.raises(FlsError, match="finds its own boxes"):
         fls_gpu.classify(archive, model)
     with pytest.raises(FlsError, match="takes no --config"):

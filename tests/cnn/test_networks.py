@@ -151,3 +151,21 @@ def test_unlabelled_parts_of_a_partly_labelled_frame_are_not_taught_as_backgroun
     known, centres = maps[:, 7] == 1, maps[:, 0] == 1
     assert centres.sum() == 8 and known[centres].all() and known.mean() < 0.5
     assert (images[:, 0].reshape(8, 12, 8, 8, 8).max((2, 4))[centres] > 130).all()
+
+
+def test_a_trunk_from_a_file_is_kept_as_it_is(labelled, tmp_path):
+    from safetensors.torch import load, save_file
+
+    from fls_gpu.cnn.trunk import Trunk
+
+    given = Trunk().state_dict()
+    save_file(given, tmp_path / "model.safetensors")
+    network = cnn.fit_network(labelled, "segment-cnn", steps=40, size=32, trunk=str(tmp_path))
+    assert network.training["figures"]["accuracy"] > 0.9
+    learned = load(network.weights)
+    assert all(learned[f"trunk.{name}"].equal(value) for name, value in given.items())
+
+    (tmp_path / "other").write_bytes(b"no weights")
+    for source in (tmp_path / "other", tmp_path / "absent.safetensors"):
+        with pytest.raises(ModelError, match="trunk=none"):
+            cnn.fit_network(labelled, "segment-cnn", trunk=str(source))

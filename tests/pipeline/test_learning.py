@@ -9,7 +9,7 @@ import fls_gpu
 from fls_gpu import schema
 from fls_gpu.classifiers import load_model
 from fls_gpu.errors import FlsError, ModelError, SourceError
-from fls_gpu.pipeline.evaluate import detection_scores
+from fls_gpu.pipeline.recall import detection_scores
 from fls_gpu.pipeline.twins import group_twins, thumbnail
 from fls_gpu.store.label import Label
 from tests.pipeline import blobs
@@ -187,3 +187,12 @@ def test_top_keeps_the_highest_scores_and_one_class_is_enough(tmp_path):
     assert list(scores) == ["detection"]
     assert scores["detection"]["candidates_per_frame"] == 1
     assert scores["detection"]["recall"]["0.5"] == best.count("post") / 12
+
+
+def test_classifying_again_replaces_classes_that_were_lost(site):
+    model = fls_gpu.train(site[0], **QUICK)
+    (run,) = fls_gpu.classify(site[0], model)
+    before = fls_gpu.read_segments(site[0])
+    run.files.remove("classes")
+    fls_gpu.classify(site[0], model)
+    assert fls_gpu.read_segments(site[0]).equals(before)

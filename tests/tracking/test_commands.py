@@ -31,6 +31,7 @@ def test_a_networks_rows_without_features_are_tracked(archive):
         rows = run.read("segments", part).to_pandas()
         empty = dict.fromkeys(("height", "area", "convexity"), np.nan)
         run.write("segments", part, rows.assign(**empty, score=0.7))
+    run.updated(finder="a network's digest")
     tracks = fls_gpu.track(archive)
     assert tracks[["direction", "frames"]].to_numpy().tolist() == [["right", 270], ["still", 270]]
     assert tracks["length"].between(1, 3).all()
