@@ -2,7 +2,8 @@
 
 python -m benchmarks.archive_scale [size] [workers] [start] [scheduler] [opencv]
 
-The archives repeat one shard of 64 harbour frames. Memory is the peak sum of resident sizes over all processes.
+The archives repeat one shard of 64 harbour frames. Memory is the peak sum of resident sizes over
+all processes.
 """
 
 import json

@@ -1,6 +1,7 @@
 """Every command and public function, each beside its floor.
 
-python -m benchmarks.commands [--frames 6 4096] [--shapes wide narrow] [--bits 8 16] [--only NAME ...]
+python -m benchmarks.commands [--frames 6 4096] [--shapes wide narrow] [--bits 8 16]
+    [--only NAME ...]
 
 The frames are simulated with a seed that nothing was tuned on. A floor only moves the bytes that
 the work must: it decodes frames, compresses and writes them, or reads and writes a run's tables.

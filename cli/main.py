@@ -9,6 +9,7 @@ import typer
 
 import fls_gpu
 from fls_gpu.errors import FlsError
+from fls_gpu.progress import Notes, log
 
 from . import archives, detecting, exporting, labelling, learning, pictures, system, tracking
 
@@ -37,9 +38,8 @@ def _options(
         bool, typer.Option("--version", callback=_version, help="Print the version.")
     ] = False,
 ) -> None:
-    log = logging.getLogger("fls_gpu")
     log.setLevel(logging.WARNING if quiet else logging.INFO)
-    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.handlers, log.propagate = [Notes()], False
 
 
 def main() -> None:

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
+from fls_gpu.kernels.jit import compiled
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+
+@compiled
 def walk(
     rows: Any, roots: Any, depths: Any, children: Any, feature: Any, threshold: Any, votes: Any
 ) -> Any:

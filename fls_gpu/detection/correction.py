@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 
 from fls_gpu.config import Config
 from fls_gpu.kernels.enhance import GAIN_BITS, apply_gain, apply_offset
-from fls_gpu.kernels.jit import Array, Stage
+from fls_gpu.kernels.jit import Array, Stage, compiled
 from fls_gpu.schema import Scale
 
 MAX_GAIN = 8
@@ -40,7 +39,7 @@ def make_correction(
     return Correction(apply_gain if linear else apply_offset, table)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled
 def _fill_table(
     pattern: Array, by_range: Array, by_beam: Array, table: Array, unit_gain: int
 ) -> None:
@@ -107,15 +106,16 @@ def _smooth_median(values: Array) -> Array:
     gaps = np.isnan(ordered[:, -1])
     counts[gaps] = np.isnan(ordered[gaps]).argmax(1)
     medians = ordered[np.arange(len(values)), (counts - 1) // 2]
-    return np.asarray(_running_median(medians, medians.argsort()))
+    order = medians.argsort()
+    return _running_median(medians, order, order.argsort())
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def _running_median(values: Array, order: Array) -> Array:
-    """The lower median of the numbers around each value, or 0. `order` sorts the values."""
+@compiled
+def _running_median(values: Array, order: Array, ranks: Array) -> Array:
+    """The lower median of the numbers around each value, or 0. `order` sorts the values,
+    and `ranks` is its inverse."""
     count = len(values)
-    half, ranks = max(12, round(count * PROFILE_WINDOW / 2)), np.empty_like(order)
-    ranks[order] = np.arange(count)
+    half = max(12, round(count * PROFILE_WINDOW / 2))
     medians, inside = np.zeros_like(values), np.zeros(count, np.int64)  # the latter by rank
     size = rank = below = 0  # of the window, its median, and its values below that
     for i in range(-half, count):

@@ -53,6 +53,15 @@ class _Unaliased(Compiler):  # type: ignore[misc]
         return super().define_pipelines()
 
 
+def compiled(function: F, **options: Any) -> F:
+    """`function` for the CPU, without the GIL. The code is kept on disk if that can be written."""
+    options = {"nogil": True, "error_model": "numpy"} | options
+    try:
+        return cast(F, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # neither the install nor the user's home is writable
+        return cast(F, numba.njit(function, **options))
+
+
 def shared(function: F) -> F:
     """Let compiled code on either device call `function`, which must allocate nothing."""
     return cast(F, register_jitable(**OPTIONS, forceinline=True)(function))
@@ -86,7 +95,7 @@ def _cpu_kernel(stage: Stage) -> Any:
         {"reassoc", "contract", "arcp", "nnan", "nsz"} if stage in _summing else False
     )
     overload(stage, target="cpu", strict=False, jit_options=options)(lambda *_: stage)
-    return numba.njit(kernel, nogil=True, cache=True, **OPTIONS)
+    return compiled(kernel, _nrt=False)
 
 
 def launch(stage: Stage, frames: int, lanes: int, *arguments: Any) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fls_gpu.errors import SettingsError
 from fls_gpu.geometry import MAX_BEAMS, Floats, Geometry, PixelMap, valid_bins
+from fls_gpu.kernels.jit import compiled
 from fls_gpu.readers.intensity import Pixels
 from fls_gpu.readers.options import ReadOptions
 
@@ -93,7 +93,7 @@ def fan_grid(fan: Fan, options: ReadOptions) -> Grid:
     return Grid(geometry, pixel_map, (top * width + left).astype(np.uint32), weights)
 
 
-@numba.njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _bilinear(image: Pixels, width: int, pixels: Pixels, weights: Pixels, out: Pixels) -> None:
     one, row = np.uint64(1), np.uint64(width)  # unsigned indices need no check for wrapping
     for cell in range(len(out)):

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numba import njit
 from numpy.typing import ArrayLike, NDArray
 
+from fls_gpu.kernels.jit import compiled
 from fls_gpu.schema import BACKGROUND
 from fls_gpu.spans import Spans
 from fls_gpu.store.label import ORIGINS
@@ -96,7 +96,7 @@ def _pack(outlines: list[Any]) -> tuple[Array, Array]:
     return spans, starts
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _extents(spans: Array, starts: Array) -> Array:
     """Each outline's first bin, stop bin, first beam, stop beam and number of cells."""
     extents = np.zeros((len(starts) - 1, 5), np.int32)
@@ -109,7 +109,7 @@ def _extents(spans: Array, starts: Array) -> Array:
     return extents
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _overlaps(
     ours: Array,
     our_starts: Array,

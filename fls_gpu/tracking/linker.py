@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
+from fls_gpu.kernels.jit import compiled
 from fls_gpu.tracking.clock import Array
 
 GATE = 13.0  # squared deviations
@@ -33,24 +33,17 @@ def chains(marks: pd.DataFrame, frames: pd.DataFrame) -> tuple[Array, Array]:
     bounds = np.searchsorted(marks["frame"].to_numpy(), np.arange(len(frames) + 1))
     most = int(np.diff(bounds).max(initial=0))
     chain, evidence = np.empty(len(marks), np.int64), np.zeros(len(marks), np.float32)
-    _link(
-        *(marks[name].to_numpy(np.float64, copy=True) for name in ("u", "v")),
-        *(
-            marks[name].to_numpy(np.float32, copy=True)
-            for name in ("sigma", "height", "score", "level")
-        ),
-        bounds,
-        np.ascontiguousarray(frames[["stretch", "tick", "pace", "reach"]].to_numpy(np.float64).T)
-        + 0.0,
-        np.empty((most * (MAX_MISSED + MAX_HIDDEN + 3), GAIN + 1)),
-        np.empty((most, CLAIMS + 1)),
-        chain,
-        evidence,
-    )
+    given = [marks[name].to_numpy(np.float64, copy=True) for name in ("u", "v")]
+    for name in ("sigma", "height", "score", "level"):
+        given.append(marks[name].to_numpy(np.float32, copy=True))
+    given += bounds, frames[["stretch", "tick", "pace", "reach"]].to_numpy(np.float64).T.copy()
+    given.append(np.empty((most * (MAX_MISSED + MAX_HIDDEN + 3), GAIN + 1)))
+    given += np.empty((most, CLAIMS + 1)), chain, evidence
+    _link(*given)
     return chain, evidence
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _link(
     u: Array,
     v: Array,

@@ -5,8 +5,8 @@ Points are complex numbers x + iy. A pose (place, turn) puts the point z at `pla
 
 import numpy as np
 import pandas as pd
-from numba import njit
 
+from fls_gpu.kernels.jit import compiled
 from fls_gpu.tracking.clock import Array
 
 LANDMARKS = 32  # the strongest segments of each frame
@@ -62,7 +62,7 @@ def sonar_poses(
     return (np.roll(turn, 1) * (right + 1j * ahead)).cumsum(), turn, known
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _fit(
     points: Array,
     world: Array,
@@ -106,7 +106,7 @@ def _fit(
     return pose, share
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _search(
     points: Array, variance: Array, bounds: Array, frame: int, reach: float
 ) -> tuple[complex, complex]:
@@ -140,7 +140,7 @@ def _search(
     return best
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@compiled
 def _follow(
     points: Array,
     world: Array,
