@@ -58,6 +58,7 @@ def true_segments(run: Run, masks: pd.DataFrame, boxes: pd.DataFrame) -> pd.Data
         own = masks[masks["frame"].isin(numbers)]
         places = np.searchsorted(numbers, own["frame"])
         measured = measure_cells(detector, frames, places, SpanLists.join(own["spans"]))
+        measured = detector.describe(frames, measured)
         tables.append(pd.DataFrame(measured.numbered(numbers).columns, own.index))
     boxed = match_labels(masks["frame"], masks["spans"].tolist(), boxes)["label"]
     return (

@@ -39,36 +39,21 @@ def find_boxes(network: Network, samples: Any, device: str = "auto") -> tuple[An
 def find_objects(
     network: Network, archive: Archive, rows: pd.DataFrame, device: str = "auto"
 ) -> tuple[dict[str, Any], SpanLists]:
-    """The columns and cells of a run's rows for the frames of some index rows, in their order.
+    """The columns and cells of the boxes on the frames of some index rows, in their order.
 
-    The columns are `frame`, the place, `score`, `class`, `confidence` and the paper's features,
-    of which only `pixel_count` is filled in. A frame's rows go from the best to the worst.
+    The columns are `frame`, `score`, `class` and `confidence`. A frame's go from best to worst.
     """
     found, cells = [], []
     for row, samples in views.stacks(archive, rows, network.recipe.neighbours):
-        geometry, image = archive.geometry(row), archive.pixel_map(row)
-        own, scores, chances = find_boxes(network, samples, device)
-        xs, ys = geometry.to_xy(own[:, 0], own[:, 1])
-        for box, score, chance, x, y in zip(own, scores, chances, xs, ys, strict=True):
-            spans = boxes.to_spans(box, geometry.bins, geometry.beams, image)
-            low, high = spans.min(0), spans.max(0)
-            place = (
-                low[0],
-                high[0],
-                low[1],
-                high[2] - 1,
-                np.hypot(x, y),
-                np.degrees(np.arctan2(x, y)),
+        beams, image = samples.shape[2], archive.pixel_map(row)
+        for box, score, chances in zip(*find_boxes(network, samples, device), strict=True):
+            found.append(
+                (row.frame, score, network.classes[chances.argmax()], score * chances.max())
             )
-            count, kind = (spans[:, 2] - spans[:, 1]).sum(), network.classes[chance.argmax()]
-            found.append((row.frame, *place, x, y, count, score, kind, score * chance.max()))
-            cells.append(spans)
-    names = ["frame", *schema.names(schema.PLACE), "pixel_count", "score", "class", "confidence"]
-    empty = [name for name in schema.names(schema.PAPER_FEATURES) if name not in names]
-    table = pd.DataFrame(found, columns=names).reindex(columns=names + empty)
-    table = table.astype({name: schema.COLUMNS[name].dtype for name in names + empty})
-    columns: dict[str, Any] = {name: table[name].to_numpy() for name in names + empty}
-    return columns | {"class": table["class"].array}, SpanLists.join(cells)
+            cells.append(boxes.to_spans(box, row.bins, beams, image))
+    types = {name: schema.COLUMNS[name].dtype for name in ("frame", "score", "class", "confidence")}
+    table = pd.DataFrame(found, columns=list(types)).astype(types)
+    return {name: table[name].values for name in types}, SpanLists.join(cells)
 
 
 def classify_segments(

@@ -62,7 +62,7 @@ def describe(detector: Detector, frames: Frames, segments: Segments) -> dict[str
 def measure_cells(
     detector: Detector, frames: Frames, frame_numbers: ArrayLike, cells: SpanLists
 ) -> Segments:
-    """The place and every feature of given outlines, such as true masks. They may overlap.
+    """The place and the ten features of given outlines, such as true masks. They may overlap.
 
     `frame_numbers` count within `frames`, in order. Spans are as `spans.from_mask` gives them.
     """
@@ -85,7 +85,7 @@ def measure_cells(
     columns: dict[str, Any] = {"frame": numbers}
     for column in (*schema.PLACE, *schema.PAPER_FEATURES):
         columns[column.name] = rows[:, features.FIELDS.index(column.name)].astype(column.dtype)
-    return Segments(columns | describe(detector, frames, Segments(columns, cells)), cells)
+    return Segments(columns, cells)
 
 
 def _each_batch(

@@ -49,7 +49,7 @@ class Catalogue:
         self._loading = threading.Lock()
         first: dict[int, pd.DataFrame] = {}
         for part in self.waiting:
-            first[part] = self._read(part)
+            first[part] = self.run.segments(part)
             rows = sum(map(len, first.values()))
             if rows >= FIRST_ROWS or (rows and len(first) >= FIRST_PARTS):
                 break
@@ -109,7 +109,7 @@ class Catalogue:
         if part not in self.slices:
             with self._loading:
                 if part not in self.slices:
-                    self._append(part, self._read(part))
+                    self._append(part, self.run.segments(part))
         return self.slices[part]
 
     def load_all(self) -> None:
@@ -148,14 +148,6 @@ class Catalogue:
             self["label"][own] = np.array([*map(self.code, names), -1])[codes]
             origins = pd.Index(ORIGINS).get_indexer(pd.Index(found["label_origin"]))
             self["origin"][own] = np.where(origins < 0, UNLABELLED, origins)
-
-    def _read(self, part: int) -> pd.DataFrame:
-        table = self.run.segments(part)
-        if not {*BASIC} <= {*table} or (len(table) and table["area"].isna().all()):
-            raise ArchiveError(
-                f"The run {self.run.name} has boxes but no segments. Choose another with --run."
-            )
-        return table
 
     def _scaled(self, table: pd.DataFrame, names: list[str]) -> NDArray[np.int16]:
         values = np.nan_to_num(table[names].to_numpy(np.float32).T, posinf=0, neginf=0)

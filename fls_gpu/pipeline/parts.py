@@ -63,12 +63,18 @@ def _classes(run: Run, part: int, table: pd.DataFrame, model: Any, device: str) 
 def _find_boxes(run: Run, part: int, network: Any, device: str) -> Done:
     from fls_gpu.cnn import find_objects
     from fls_gpu.cnn.engine import torch_device
+    from fls_gpu.detection.extras import measure_cells
 
     rows, classes = run.archive.index(part, run.stop(part)), list(SIDES["classes"])
-    boxes = Segments(*find_objects(network, run.archive, rows, device))
-    table = _table(run, rows, boxes)
+    columns, cells = find_objects(network, run.archive, rows, device)
+    measured = []
+    for detector, frames, numbers in batches(run, rows, choose_device("cpu")):
+        own = np.flatnonzero(np.isin(columns["frame"], numbers))
+        places = np.searchsorted(numbers, columns["frame"][own])
+        measured.append(measure_cells(detector, frames, places, cells.take(own)).numbered(numbers))
+    table = _table(run, rows, Segments(Segments.join(measured).columns | columns, cells))
     run.write(f"classes/{model_key(network)}", part, table[classes].astype({"class": "str"}))
-    run.write_segments(part, table.drop(columns=classes), boxes.cells)
+    run.write_segments(part, table.drop(columns=classes), cells)
     return Done(len(rows), torch_device(device))
 
 

@@ -65,7 +65,7 @@ def track(
 
 def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
     from fls_gpu.tracking.summary import summarise
-    from fls_gpu.tracking.tracker import COLUMNS, link, with_sizes
+    from fls_gpu.tracking.tracker import COLUMNS, link
 
     frames, poses = frame_table(run.archive).iloc[: run.frames], navigation.frame_poses(run.archive)
     for name in ("east", "north", "heading"):
@@ -84,7 +84,8 @@ def _link(run: Run, folder: str, fixed: bool, min_frames: int) -> None:
         # A network's scores are on another scale, to which the settings' floors do not apply.
         floor = 0 if run.record["finder"] else settings.min_score
         if run.record["finder"]:
-            segments = with_sizes(segments[segments["score"] >= LEAST_BELIEF], frames)
+            segments = segments[segments["score"] >= LEAST_BELIEF]
+            segments["height"] *= 0.75**0.5  # that of the ellipse in the box
         level = settings.grow_sigma if floor and settings.peak_height == "auto" else 0
         linked, frames = link(
             segments,

@@ -66,16 +66,6 @@ def link(
     return track, frames
 
 
-def with_sizes(segments: pd.DataFrame, frames: pd.DataFrame) -> pd.DataFrame:
-    """A detector network's rows have no features, so their boxes give their sizes."""
-    steps = frames[["range_step", "beam_step"]].to_numpy()[segments["frame"]].T
-    along = (segments["bin_max"] - segments["bin_min"] + 1) * steps[0]
-    across = (segments["beam_max"] - segments["beam_min"] + 1) * np.radians(steps[1])
-    across *= np.hypot(segments["x"], segments["y"])
-    sizes = {"height": 0.75 * np.maximum(along, across), "area": along * across, "convexity": 1.0}
-    return segments.fillna(pd.DataFrame(sizes, dtype=np.float32))
-
-
 def _prepared(frames: pd.DataFrame) -> pd.DataFrame:
     metres = (frames["unit"] == "m").to_numpy()
     # A pixel's length changes with the range setting, which shows as another number of bins.

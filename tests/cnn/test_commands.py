@@ -7,6 +7,8 @@ import pytest
 
 import fls_gpu
 from fls_gpu import FlsError
+from fls_gpu.labelling.pages import Query
+from fls_gpu.labelling.session import Session
 from tests.archives import fls
 from tests.cnn.conftest import SMALL
 
@@ -29,6 +31,15 @@ def test_a_detectors_boxes_are_rows_like_any_other(archive, tmp_path):
     assert (table["class"] == table["label"]).mean() > 0.8
     assert fls_gpu.evaluate(archive, detection=True).detection["recall"]["0.3"] > 0.85
 
+    middle = (table["bin_min"] + table["bin_max"] + 1) / 2
+    assert table["range"].tolist() == pytest.approx((10 + 0.1 * middle).tolist(), abs=0.06)
+    session = Session(run)
+    session.prepare()
+    page = session.chooser.page(Query("review", "bar"))
+    session.label(page.rows[:3], "block")
+    assert (fls_gpu.read_segments(archive)["label_origin"] == "person").sum() == 3
+    run.archive.labels.undo()
+
     fls_gpu.export(archive, tmp_path / "boxes.json")
     boxes = json.loads((tmp_path / "boxes.json").read_text())["annotations"]
     assert [box["score"] for box in boxes] == pytest.approx(table["confidence"].tolist(), abs=1e-3)
@@ -47,7 +58,7 @@ def test_a_detectors_boxes_are_rows_like_any_other(archive, tmp_path):
         fls_gpu.classify(archive, model)
     with pytest.raises(FlsError, match="takes no --config"):
         fls_gpu.run(archive, "paper", model=model)
-    # Training on features passes over the boxes, which have none.
+    # Training on features passes over the boxes, whose features are not those of segments.
     assert {"bar", "block"} <= set(fls_gpu.train(archive, method="knn", features="paper").classes)
 
 

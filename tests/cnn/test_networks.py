@@ -25,9 +25,7 @@ def test_the_detector_finds_and_names_objects_of_held_out_scenes(trained, labell
     overlap = boxes.overlaps(np.array([*map(boxes.around, cells)]), np.stack(own["box"]))
     assert overlap.max(0).min() > 0.5
     assert list(columns["class"][overlap.argmax(0)]) == own["label"].tolist()
-    assert columns["frame"].tolist() == [frame] * 2 and np.isnan(columns["area"]).all()
-    middle = (columns["bin_min"] + columns["bin_max"] + 1) / 2
-    assert columns["range"] == pytest.approx(10 + 0.1 * middle, abs=0.06)
+    assert columns["frame"].tolist() == [frame] * 2
 
 
 def test_a_frame_without_boxes_gives_an_empty_table(trained, shapes):

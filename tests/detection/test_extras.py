@@ -30,7 +30,8 @@ def detector(geometry, correction=None):
 def measured(geometry, frames, masks, numbers=None):
     cells = spans.SpanLists.join(map(spans.from_mask, masks))
     numbers = [0] * len(masks) if numbers is None else numbers
-    return pd.DataFrame(measure_cells(detector(geometry), frames, numbers, cells).columns)
+    own = detector(geometry)
+    return pd.DataFrame(own.describe(frames, measure_cells(own, frames, numbers, cells)).columns)
 
 
 def flat(mask, image=None):
@@ -273,7 +274,8 @@ def test_given_outlines_measure_as_detected_ones_do_in_any_batches(detected, mon
     del whole["score"]
     for size in (1, 2, 4):
         monkeypatch.setattr(detecting, "CPU_BATCH_CELLS", size * 70 * 50)
-        again = measure_cells(own, frames, whole["frame"], segments.cells).columns
+        again = measure_cells(own, frames, whole["frame"], segments.cells)
+        again = own.describe(frames, again).columns
         pd.testing.assert_frame_equal(
             pd.DataFrame(again), pd.DataFrame(whole), check_exact=True, check_like=True
         )

@@ -25,12 +25,11 @@ def test_tracks_span_parts_and_reach_the_segment_table(archive):
     assert fls_gpu.read_segments(archive).groupby("track_id").size().to_dict() == {1: 270, 2: 270}
 
 
-def test_a_networks_rows_without_features_are_tracked(archive):
+def test_a_networks_scores_need_not_reach_the_settings_floor(archive):
     run = fls_gpu.open_run(archive)
     for part in run.parts:
         rows = run.read("segments", part).to_pandas()
-        empty = dict.fromkeys(("height", "area", "convexity"), np.nan)
-        run.write("segments", part, rows.assign(**empty, score=0.7))
+        run.write("segments", part, rows.assign(score=0.7))
     run.updated(finder="a network's digest")
     tracks = fls_gpu.track(archive)
     assert tracks[["direction", "frames"]].to_numpy().tolist() == [["right", 270], ["still", 270]]
