@@ -11,6 +11,7 @@ from fls_gpu.cnn.trunk import WIDTH, Trunk
 
 STRIDE = 8  # cells between the detector's outputs
 MULTIPLE = 32  # the detector's input is a multiple of this along both axes
+LEAN = 0.85  # added to a patch's logit of an object, since new objects get less than known ones
 RARE = -4.0  # the detector's first logit of an object
 
 
@@ -49,10 +50,14 @@ class Folded(nn.Module):
 
 
 class PatchNet(nn.Module):
-    """The paper's network, with the logits of background and object."""
+    """The paper's network, with the logits of background and object.
+
+    If it was trained on both, it answers with the mean for a patch and its mirror image.
+    """
 
     def __init__(self, recipe: Recipe, levels: nn.Module) -> None:
         super().__init__()
+        self.mirrors, self.lean = recipe.augment, LEAN * recipe.balance
         layers, side, width = [levels], recipe.size, 2 * recipe.neighbours + 1
         for filters, kernel in ((32, 3), (64, 3), (128, 5)):
             padding = 0 if side > kernel else kernel // 2
@@ -68,7 +73,11 @@ class PatchNet(nn.Module):
                 nn.init.constant_(layer.bias, 0.01)
 
     def forward(self, samples: Tensor) -> Tensor:
-        return self.layers(samples).float()  # type: ignore[no-any-return]
+        logits: Tensor = self.layers(samples).float()
+        if self.training or not self.mirrors:
+            return logits
+        logits = (logits + self.layers(samples.flip(3))) / 2
+        return logits + logits.new_tensor([0, self.lean])
 
 
 class CropNet(nn.Module):

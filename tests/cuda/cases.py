@@ -76,8 +76,9 @@ def devices_agree(variant, dtype, shape, upload=np.asarray):
     expected = detect(frames, geometry, config, device="cpu", **options)
     assert len(expected) >= 2
     assert_same(detect(upload(frames), geometry, config, device="cuda", **options), expected)
-    peaks = fls_gpu.find_peaks(upload(frames), config, device="cuda")
-    assert peaks.equals(fls_gpu.find_peaks(frames, config, device="cpu"))
+    if variant == "default":  # `detect` scans no peaks for it
+        peaks = fls_gpu.find_peaks(upload(frames), config, device="cuda")
+        assert peaks.equals(fls_gpu.find_peaks(frames, config, device="cpu"))
 
 
 def archive_runs_agree(folder, shape):
