@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from fls_gpu.backend import choose_device, to_host
 from fls_gpu.config import Config, ConfigSource, load_config
@@ -23,7 +23,6 @@ from fls_gpu.geometry import Geometry
 from fls_gpu.kernels.jit import Array
 from fls_gpu.schema import Scale
 
-TEXT = pd.StringDtype(na_value=np.nan)
 UPLOAD_STREAMS = 3
 UPLOAD_BYTES = 512 << 20
 
@@ -71,8 +70,8 @@ def detect(
         found = _detect_while_uploading(detector, frames)
     else:
         found = _detect_from(detector, frames, 0)
-    units = pa.repeat(pa.scalar(geometry.unit, pa.large_string()), len(found.cells))
-    table = found.table(unit=pd.array(units, TEXT))
+    count = len(found.cells)
+    table = found.table(unit=_repeated(geometry.unit, 1 << count.bit_length())[:count])
     return table.assign(spans=pd.Series(list(found.cells), dtype=object)) if cells else table
 
 
@@ -113,6 +112,12 @@ def find_peaks(
 
     columns = ["frame", "beam", "start", "stop", "seed", "level"]
     return pd.DataFrame(np.concatenate(list(rows())), columns=columns)
+
+
+@lru_cache(8)
+def _repeated(text: str, count: int) -> Any:
+    """Slicing a column of text is far quicker than making one."""
+    return pd.array([text], "str").repeat(count)
 
 
 def _is_dask(array: Any) -> bool:

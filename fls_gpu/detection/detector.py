@@ -60,13 +60,12 @@ class Detector:
 
     def detect(self, frames: Frames) -> Segments:
         """The segments, in order of frame and then of their first cells."""
-        found = [(np.empty((0, len(features.FIELDS))), np.empty((0, 3), np.int16))]
-        spans = 0
-        for first, (rows, packed) in self.batches(frames, self._segment):
-            rows[:, :3] += first, spans, spans
-            spans += len(packed)
-            found.append((rows, packed))
+        none = 0, (np.empty((0, len(features.FIELDS))), np.empty((0, 3), np.int16))
+        firsts, found = zip(none, *self.batches(frames, self._segment), strict=True)
         rows, packed = (np.concatenate(arrays) for arrays in zip(*found, strict=True))
+        counts, spans = np.array([(len(own), len(cells)) for own, cells in found]).T
+        starts = spans.cumsum() - spans
+        rows[:, :3] += np.array([firsts, starts, starts]).T.repeat(counts, 0)
         if self.config.segment.peak_height == "auto":
             rows[:, -1] /= noise.PER_SIGMA
         kept = np.flatnonzero(rows[:, -1] >= self.config.segment.min_score)

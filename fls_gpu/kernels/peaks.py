@@ -6,7 +6,7 @@ of n bins has at most (n + 1) // 2 peaks, and there is room for all of them.
 
 import numpy as np
 
-from fls_gpu.kernels.bits import NONE, ONE, at_least, lowest
+from fls_gpu.kernels.bits import NONE, ONE, at_least, lowest, prefetch
 from fls_gpu.kernels.jit import Array, index, shared, widened
 
 START, STOP, SEED, LEVEL = range(4)  # the fields of a peak; all but LEVEL are bins
@@ -14,6 +14,7 @@ START, STOP, SEED, LEVEL = range(4)  # the fields of a peak; all but LEVEL are b
 # their samples; and the sum of `kept` from the bin SINCE to the bin UNTIL.
 SKIPPED, PASSED, PASSED_SAMPLES, SUM, SINCE, UNTIL = range(6)
 CURSOR_FIELDS = 6
+AHEAD = 4  # bins; the processor does not fetch a stream that is so often interrupted
 
 
 @shared
@@ -103,6 +104,7 @@ def scan_window(
             new[j] = entering
             total[j] += entering - narrow(old[j])
         for base in range(0, hi - lo, 64):
+            prefetch(row, base + AHEAD * image.shape[1])
             pending = at_least(event, base, hi - lo - base, 1)
             while pending:
                 j = index(base + lowest(pending))
