@@ -39,9 +39,14 @@ def window(box: Floats, margin: float = 0) -> tuple[slice, slice]:
 
 def overlaps(ours: Floats, theirs: Floats) -> Floats:
     """The intersection over union of every pair."""
-    (low, high), (other_low, other_high) = corners(ours[:, None]), corners(theirs)
-    shared = (np.minimum(high, other_high) - np.maximum(low, other_low)).clip(0).prod(2)
-    union = ours[:, None, 2:].prod(2) + theirs[:, 2:].prod(1) - shared
+    (low, high), (other_low, other_high) = corners(ours), corners(theirs)
+    down, across = (
+        np.minimum.outer(high[:, n], other_high[:, n])
+        - np.maximum.outer(low[:, n], other_low[:, n])
+        for n in (0, 1)
+    )
+    shared = np.maximum(down, 0) * np.maximum(across, 0)
+    union = np.add.outer(ours[:, 2] * ours[:, 3], theirs[:, 2] * theirs[:, 3]) - shared
     return np.asarray(shared / np.maximum(union, 1e-9))
 
 

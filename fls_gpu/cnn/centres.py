@@ -24,6 +24,7 @@ VISIBLE = 0.35  # an object with less of its box in a crop is neither object nor
 AIMED = 0.5  # the share of crops that are placed on an object
 APART = 0.45  # boxes that overlap more are of one object
 AGREE = 0.7  # and those that overlap more than this are averaged
+CANDIDATES = 100  # squares for each box that is kept; a large object takes about that many
 FOUND = 0.5
 CUTOUTS = 8192
 
@@ -35,7 +36,8 @@ def find(ask: Ask, samples: Any, recipe: Recipe) -> tuple[Any, Any, Any]:
     padded[0, :, :bins, :beams] = samples
     rows, columns = -(-bins // STRIDE), -(-beams // STRIDE)
     scores, found, chances = (out[0, :, :rows, :columns] for out in ask(padded))
-    likely = np.nonzero(scores[0] > recipe.min_score)
+    least = np.sort(scores, None)[-CANDIDATES * recipe.top :][0]
+    likely = np.nonzero((scores[0] > recipe.min_score) & (scores[0] >= least))
     scores, found, chances = scores[0][likely], found[:, *likely].T, chances[:, *likely].T
     found = boxes.between(*(np.clip(c, 0, (bins, beams)) for c in boxes.corners(found)))
     best = boxes.best_apart(found, scores, APART, recipe.top)

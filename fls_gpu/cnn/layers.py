@@ -25,7 +25,7 @@ class Levels(nn.Module):
         self.register_buffer("level", torch.tensor(level))
 
     def forward(self, samples: Tensor) -> Tensor:
-        return (samples * (4 / self.level)).sqrt() - 2
+        return (samples * (4 / self.level)).sqrt_().sub_(2)
 
 
 def _conv(before: int, after: int, stride: int = 1, kernel: int = 3) -> nn.Sequential:
@@ -46,7 +46,9 @@ class Folded(nn.Module):
     """Squares of 4 x 4 cells as channels, which spares all work at full resolution."""
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.pixel_unshuffle(x, 4).contiguous(memory_format=torch.channels_last)
+        # `pixel_unshuffle`, but with one copy that leaves the channels last in memory.
+        squares = torch.unflatten(torch.unflatten(x, 2, (-1, 4)), 4, (-1, 4))
+        return squares.permute(0, 2, 4, 1, 3, 5).flatten(3).permute(0, 3, 1, 2)
 
 
 class PatchNet(nn.Module):
@@ -76,8 +78,8 @@ class PatchNet(nn.Module):
         logits: Tensor = self.layers(samples).float()
         if self.training or not self.mirrors:
             return logits
-        logits = (logits + self.layers(samples.flip(3))) / 2
-        return logits + logits.new_tensor([0, self.lean])
+        logits = torch.add(logits, self.layers(samples.flip(3))) / 2
+        return torch.add(logits, logits.new_tensor([0, self.lean]))
 
 
 class CropNet(nn.Module):

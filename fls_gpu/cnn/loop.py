@@ -42,7 +42,7 @@ class Course(Protocol):
 
 @dataclass
 class State:
-    """All that the remaining steps depend on. `key` names the data, the recipe and the seed."""
+    """All that the remaining steps depend on. `key` names the layers, data, recipe and seed."""
 
     key: str
     layers: nn.Module

@@ -75,7 +75,6 @@ def fit_network(
     read = data.reader(recipe.neighbours)
     course = _course(method, data, read, recipe, classes, train)
     level = max(float(np.mean([read(item).mean() for item in _some(train, WATCHED).tolist()])), 1)
-    key = hashlib.sha256(repr((method, recipe, seed, data.digest, train.tolist())).encode())
 
     def draw(history: "History") -> None:
         if curves:
@@ -86,7 +85,8 @@ def fit_network(
         untrained = layers.build(method, recipe, len(classes), level)
         if isinstance(untrained, layers.CropNet) and recipe.trunk != "none":
             untrained.trunk.adopt(recipe.trunk)
-        state = loop.begin(key.hexdigest(), untrained, recipe, device)
+        key = repr((untrained, recipe, seed, data.digest, train.tolist())).encode()
+        state = loop.begin(hashlib.sha256(key).hexdigest(), untrained, recipe, device)
         if checkpoint and checkpoint.exists():
             state.resume(checkpoint)
         ask, held = engine.asking(state.mean, device), _some(held, JUDGED)
