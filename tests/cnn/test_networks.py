@@ -58,7 +58,7 @@ def test_segments_get_their_classes_whatever_their_order(trained, shapes):
 
 def test_one_answer_to_everything_is_a_failure(labelled):
     with pytest.raises(cnn.NotLearned, match="same score"):
-        cnn.fit_network(labelled, "patch-cnn", size=20, steps=1, batch=6, rate=1e-9)
+        cnn.fit_network(labelled, "patch-cnn", size=20, steps=1, batch=6, rate=1e-9, balance=False)
     with pytest.raises(cnn.NotLearned, match="calls every patch") as failure:
         cnn.fit_network(labelled, "patch-cnn", recipe="paper", size=20, steps=3, batch=6, rate=0.1)
     assert failure.value.network.training["figures"]["balanced_accuracy"] == 0.5
