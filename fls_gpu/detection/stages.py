@@ -51,10 +51,8 @@ def detection_image(work: Workspace, batch: Batch, enhanced: Array, settings: Se
     """The image that peaks are found and grown in."""
     if settings.peak_height != "auto" and not settings.smooth:
         return enhanced
-    inputs, plan = (
-        (enhanced, batch.frames, batch.valid),
-        partial(_smoothed, work, batch, enhanced, settings),
-    )
+    inputs = enhanced, batch.frames, batch.valid
+    plan = partial(_smoothed, work, batch, enhanced, settings)
     kind = enhanced.shape, enhanced.dtype, enhanced is batch.frames, batch.padded, batch.linear
     return work.replay(plan, inputs, settings, *kind)  # type: ignore[no-any-return]
 
@@ -116,10 +114,8 @@ def _in_deviations(work: Workspace, batch: Batch, smoothed: Array, settings: Seg
     background = spread("background", levels)
     deviations = means("tiles", background)
     local = filtered("local", filtered("transposed", deviations))
-    ranged, typical = (
-        filtered("by range", medians("ranged", deviations)),
-        medians("typical", levels),
-    )
+    ranged = filtered("by range", medians("ranged", deviations))
+    typical = medians("typical", levels)
     steps = work.buffer("steps", np.int32)
     work.run(noise.sample_step, 1, batch.frames, steps)
     gains = work.buffer("tile gains", np.float32, rows, columns)

@@ -92,12 +92,10 @@ class Workspace:
         """
         key, held = (dtype, shape), self._buffers.get(name)
         if held is None or held[0] != key or len(held[1]) < self.frames:
-            shape = (
-                (self.frames, *shape[:-1], shape[-1] + -shape[-1] % LINE)
-                if lined
-                else (self.frames, *shape)
-            )
-            held = self._buffers[name] = key, self._allocate(shape, np.dtype(dtype), zero)
+            if lined:
+                shape = (*shape[:-1], shape[-1] + -shape[-1] % LINE)
+            array = self._allocate((self.frames, *shape), np.dtype(dtype), zero)
+            held = self._buffers[name] = key, array
         return held[1] if len(held[1]) == self.frames else held[1][: self.frames]
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype[Any], zero: bool) -> Any:

@@ -20,6 +20,7 @@ Stage = Callable[..., None]
 F = TypeVar("F", bound=Callable[..., Any])
 
 OPTIONS = {"_nrt": False, "error_model": "numpy"}
+ANY_ORDER = {"reassoc", "contract", "arcp", "nnan", "nsz"}
 _summing: set[Stage] = set()
 
 # Numba tests a signed index for being negative, which in a hot loop costs as much as the access.
@@ -91,9 +92,7 @@ def _cpu_kernel(stage: Stage) -> Any:
 
     kernel.__qualname__ = stage.__name__
     options = OPTIONS | {"forceinline": True, "pipeline_class": _Unaliased}
-    options["fastmath"] = (
-        {"reassoc", "contract", "arcp", "nnan", "nsz"} if stage in _summing else False
-    )
+    options["fastmath"] = ANY_ORDER if stage in _summing else False
     overload(stage, target="cpu", strict=False, jit_options=options)(lambda *_: stage)
     return compiled(kernel, _nrt=False)
 

@@ -29,7 +29,8 @@ def beam_profile(run: Run, number: int, beam: int) -> dict[str, Any]:
     detector, frames, _ = next(batches(run, row, choose_device("cpu")))
 
     def step(work: Workspace, batch: stages.Batch) -> tuple[Any, Any, Any]:
-        image = stages.detection_image(work, batch, batch.frames, settings)
+        with_noise = settings.model_copy(update={"grow_sigma": 0})  # or fainter cells are skipped
+        image = stages.detection_image(work, batch, batch.frames, with_noise)
         peaks, counts = stages.find_peaks(work, batch, image, settings)
         found = peaks[0, : counts[0, beam], beam, :3].tolist()
         return image[0, : geometry.bins, beam].astype(float), found, batch.valid[0, :, beam]

@@ -83,6 +83,8 @@ def test_the_profile_exceeds_its_threshold_exactly_in_the_peaks(client, run, hei
     above = trace >= threshold if height == "auto" else trace > threshold
     in_peaks = [bin_ for start, stop, _ in profile["peaks"] for bin_ in range(start, stop)]
     assert np.flatnonzero(above).tolist() == in_peaks and {31, 62} <= {*in_peaks}
+    noise = (trace > 0) & (trace < (profile["grow"] or 0) / 2)
+    assert noise.any() == (height == "auto")
     assert profile["samples"] == run.archive.frame(0).samples[:, beam].tolist()
 
 
